@@ -1,4 +1,6 @@
-//! Build systems, the build's surroundings, failures, and making the same bytes again.
+//! Build systems, the build's environment, failed builds and reproducibility.
+
+use std::process::Command;
 
 use nix::sys::signal::Signal;
 use serde_json::{Value, json};
@@ -6,14 +8,20 @@ use serde_json::{Value, json};
 use crate::support::library::Library;
 use crate::support::{Ran, wait_until};
 
-fn sums(report: &Value) -> Vec<Value> {
+fn checksums(report: &Value) -> Vec<Value> {
     report["packages"].as_array().unwrap().iter().map(|package| package["sha256"].clone()).collect()
 }
 
-/// `files` describe the library to one build system, which must pass `-DCHOSEN` on from `args`.
-fn is_recognised(files: &[(&str, &str)], args: &str) -> Library {
+/// Releases the library with the build system that `files` describe. The library only compiles with
+/// the hardening flags and with `-DCHOSEN`, which the build system must take from `args`.
+fn release_with_build_system(files: &[(&str, &str)], args: &str) -> Library {
     let lib = Library::new();
-    lib.append("lib/tiny.c", "#if !defined CHOSEN || !__OPTIMIZE__ || _FORTIFY_SOURCE < 2 || !__SSP_STRONG__\n#error flags\n#endif\n");
+    lib.append(
+        "lib/tiny.c",
+        "#if !defined CHOSEN || !__OPTIMIZE__ || _FORTIFY_SOURCE < 2 || !__SSP_STRONG__\n\
+         #error flags\n\
+         #endif\n",
+    );
     lib.describe_build(files, &format!("{args:?}"));
     let report = lib.release("");
     assert_eq!(lib.packaged_build(&report), 1918);
@@ -25,24 +33,43 @@ fn is_recognised(files: &[(&str, &str)], args: &str) -> Library {
 
 #[test]
 fn cmake_is_recognised() {
-    let lists = "cmake_minimum_required(VERSION 3.13)\nproject(tiny C)\ninclude(GNUInstallDirs)\nadd_library(tiny SHARED tiny.c)\n\
-        install(FILES LICENSE TYPE SYSCONF)\nset_target_properties(tiny PROPERTIES VERSION 1.0 SOVERSION 1)\n\
-        install(TARGETS tiny)\ninstall(FILES tiny.h TYPE INCLUDE)\n";
-    let lib = is_recognised(&[("CMakeLists.txt", lists)], "-DCMAKE_C_FLAGS=-DCHOSEN");
+    let lists = "cmake_minimum_required(VERSION 3.13)\n\
+        project(tiny C)\n\
+        include(GNUInstallDirs)\n\
+        add_library(tiny SHARED tiny.c)\n\
+        install(FILES LICENSE TYPE SYSCONF)\n\
+        set_target_properties(tiny PROPERTIES VERSION 1.0 SOVERSION 1)\n\
+        install(TARGETS tiny)\n\
+        install(FILES tiny.h TYPE INCLUDE)\n";
+    let lib = release_with_build_system(&[("CMakeLists.txt", lists)], "-DCMAKE_C_FLAGS=-DCHOSEN");
     lib.sh("dpkg-deb -I state/runs/1/packages/libtiny-common_* conffiles | grep -x /etc/LICENSE");
 }
 
 #[test]
 fn meson_is_recognised() {
-    let build = "project('tiny', 'c')\nshared_library('tiny', 'tiny.c', version: '1.0.0', install: true)\ninstall_headers('tiny.h')\n";
-    is_recognised(&[("meson.build", build)], "-Dc_args=-DCHOSEN -I$DEBWRIGHT_VERSION_DIR");
+    let build = "project('tiny', 'c')\n\
+        shared_library('tiny', 'tiny.c', version: '1.0.0', install: true)\n\
+        install_headers('tiny.h')\n";
+    release_with_build_system(
+        &[("meson.build", build)],
+        "-Dc_args=-DCHOSEN -I$DEBWRIGHT_VERSION_DIR",
+    );
 }
 
 #[test]
 fn autotools_are_recognised() {
-    let configure = "AC_INIT([tiny], [1])\nAM_INIT_AUTOMAKE([foreign])\nLT_INIT([disable-static])\nAC_SUBST([PICK])\nAC_CONFIG_FILES([Makefile])\nAC_OUTPUT\n";
-    let make = "lib_LTLIBRARIES = libtiny.la\nlibtiny_la_SOURCES = tiny.c\nAM_CPPFLAGS = -D$(PICK)\nlibtiny_la_LDFLAGS = -version-info 1\ninclude_HEADERS = tiny.h\n";
-    is_recognised(&[("configure.ac", configure), ("Makefile.am", make)], "PICK=CHOSEN");
+    let configure = "AC_INIT([tiny], [1])\n\
+        AM_INIT_AUTOMAKE([foreign])\n\
+        LT_INIT([disable-static])\n\
+        AC_SUBST([PICK])\n\
+        AC_CONFIG_FILES([Makefile])\n\
+        AC_OUTPUT\n";
+    let make = "lib_LTLIBRARIES = libtiny.la\n\
+        libtiny_la_SOURCES = tiny.c\n\
+        AM_CPPFLAGS = -D$(PICK)\n\
+        libtiny_la_LDFLAGS = -version-info 1\n\
+        include_HEADERS = tiny.h\n";
+    release_with_build_system(&[("configure.ac", configure), ("Makefile.am", make)], "PICK=CHOSEN");
 }
 
 const CONFIGURE_AC: &str =
@@ -50,12 +77,14 @@ const CONFIGURE_AC: &str =
 const MAKEFILE_IN: &str = "all:\ninstall:\n\tsh build.sh\n";
 
 #[test]
-fn a_project_that_needs_its_autogen_script_gets_it_run() {
+fn an_autogen_script_is_run_to_create_configure() {
     let script = "#!/bin/bash\n[[ $NOCONFIGURE ]] || exit\necho AC_INIT >init.m4; autoconf\n";
     let configure = CONFIGURE_AC.replace("AC_INIT([tiny], [1])", "m4_include([init.m4])");
-    for (source, rest) in [("configure.ac", ""), ("template.ac", "cp template.ac configure.ac; ")] {
+    for (source, preparation) in
+        [("configure.ac", ""), ("template.ac", "cp template.ac configure.ac; ")]
+    {
         let lib = Library::new();
-        lib.write("lib/autogen.sh", script.replace("autoconf", &format!("{rest}autoconf")));
+        lib.write("lib/autogen.sh", script.replace("autoconf", &format!("{preparation}autoconf")));
         lib.sh("chmod +x lib/autogen.sh");
         lib.describe_build(&[(source, &configure), ("Makefile.in", MAKEFILE_IN)], "");
         assert_eq!(lib.packaged_build(&lib.release("")), 1918);
@@ -63,7 +92,7 @@ fn a_project_that_needs_its_autogen_script_gets_it_run() {
 }
 
 #[test]
-fn autoreconf_stands_in_for_a_script_that_fails_or_writes_no_configure() {
+fn autoreconf_is_used_if_the_bootstrap_script_fails_or_creates_no_configure() {
     for (name, script) in [("autogen.sh", "echo no network; exit 1"), ("bootstrap", "true")] {
         let lib = Library::new();
         let files = [
@@ -78,15 +107,15 @@ fn autoreconf_stands_in_for_a_script_that_fails_or_writes_no_configure() {
 }
 
 #[test]
-fn a_configure_that_was_written_by_hand_gets_only_the_options_that_it_takes() {
+fn a_handwritten_configure_gets_only_the_options_that_it_accepts() {
     let makefile = "include places.mk\nlibtiny.so.1: tiny.c\n\
         \t$(CC) -fPIC -shared -Wl,-soname,$@ -o $@ $<\n\
         install:\n\tinstall -D -t $(DESTDIR)$(libdir) libtiny.so.1\n";
-    let takes_libdir = "--libdir=*) libdir=${1#*=} ;;";
+    let libdir_case = "--libdir=*) libdir=${1#*=} ;;";
     for (help, more_cases, directory) in [
         ("--prefix=DIR", "", "/usr/lib"),
-        ("--prefix=DIR --libdir=DIR", takes_libdir, "/usr/lib/TRIPLET"),
-        ("--prefix=DIR", takes_libdir, "/usr/lib/TRIPLET"),
+        ("--prefix=DIR --libdir=DIR", libdir_case, "/usr/lib/TRIPLET"),
+        ("--prefix=DIR", libdir_case, "/usr/lib/TRIPLET"),
         ("see the manual", "--*=*) eval \"${1#--}\" ;;", "/usr/lib/TRIPLET"),
     ] {
         let configure = format!(
@@ -107,39 +136,52 @@ fn a_configure_that_was_written_by_hand_gets_only_the_options_that_it_takes() {
 }
 
 #[test]
-fn a_secret_across_the_break_of_a_long_line_is_hidden() {
+fn a_secret_is_redacted_even_where_the_log_splits_a_long_line() {
     let lib = Library::new();
     lib.write("token", "dummy-token-of-the-build");
     lib.set("project.tiny.build", "env.TOKEN = { file = 'token' }");
-    let print = r#"for width in $(seq 16360 16390) $(seq 32740 32775); do printf "%${width}s$TOKEN%20000s\n" | tr " " .; done"#;
+    let print = concat!(
+        "for width in $(seq 16360 16390) $(seq 32740 32775); do ",
+        r#"printf "%${width}s$TOKEN%20000s\n" | tr " " .; done"#
+    );
     lib.edit("config.toml", "run = [", &format!("run = ['{print}', "));
     lib.release("");
     let log = lib.read("state/runs/1/log").replace('\n', "");
-    assert_eq!((log.matches(".***.").count(), log.matches("dummy").count()), (67, 0));
+    assert_eq!(log.matches(".***.").count(), 67);
+    assert_eq!(log.matches("dummy").count(), 0);
 }
 
 #[test]
 fn make_is_recognised() {
-    let make = "prefix = /usr/local\nlibdir = $(prefix)/lib\nlibtiny.so.1.0: tiny.c\n\
-        \t$(CC) -D$(PICK) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -fPIC -shared -Wl,-soname,libtiny.so.1 -o $@ $<\n\
-        install:\n\tinstall -D -t $(DESTDIR)$(libdir) libtiny.so.1.0\n\tinstall -D -t $(DESTDIR)$(prefix)/include tiny.h\n";
-    is_recognised(&[("Makefile", make)], "PICK=CHOSEN");
+    let make = "prefix = /usr/local\n\
+        libdir = $(prefix)/lib\n\
+        libtiny.so.1.0: tiny.c\n\
+        \t$(CC) -D$(PICK) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -fPIC -shared \
+        -Wl,-soname,libtiny.so.1 -o $@ $<\n\
+        install:\n\
+        \tinstall -D -t $(DESTDIR)$(libdir) libtiny.so.1.0\n\
+        \tinstall -D -t $(DESTDIR)$(prefix)/include tiny.h\n";
+    release_with_build_system(&[("Makefile", make)], "PICK=CHOSEN");
 }
 
 #[test]
-fn a_build_gets_a_clean_real_checkout_and_only_its_own_environment() {
+fn a_build_gets_a_clean_git_checkout_and_only_the_configured_environment() {
     let lib = Library::new();
     lib.sh("cd lib; git tag -am Old upstream-0.9; git push -q --tags");
-    let look = "git describe; git status --porcelain | wc -l; env; touch left-over";
+    let inspect = "git describe; git status --porcelain | wc -l; env; touch left-over";
     lib.edit(
         "config.toml",
         "run = [",
-        &format!("env = {{ GIVEN = \"plain\", TOKEN = {{ env = \"OURS\" }} }}\nrun = [{look:?}, "),
+        &format!(
+            "env = {{ GIVEN = \"plain\", TOKEN = {{ env = \"OURS\" }} }}\nrun = [{inspect:?}, "
+        ),
     );
     for _ in 0..2 {
         Ran::of(lib.debwright("release --force").env("OURS", "dummy-token").env("STRAY", "1")).ok();
     }
-    let (commit, time) = (lib.git("rev-parse --short=12 main"), lib.git("log -1 --format=%ct"));
+
+    let commit = lib.git("rev-parse --short=12 main");
+    let time = lib.git("log -1 --format=%ct");
     let mut log = lib.run("logs 2").ok().never_prints("STRAY").never_prints("dummy-token");
     for line in [
         &format!("upstream-0.9-2-g{commit}\n0"),
@@ -155,9 +197,9 @@ fn a_build_gets_a_clean_real_checkout_and_only_its_own_environment() {
 }
 
 #[test]
-fn a_failure_shows_step_command_and_last_lines_and_keeps_its_number_until_the_sources_change() {
+fn a_failed_build_is_explained_and_keeps_its_number_until_the_sources_change() {
     let lib = Library::new();
-    lib.push("Break it", "echo 'seq 100; echo no such luck >&2; exit 3' >>build.sh");
+    lib.push("Break the build", "echo 'seq 100; echo no such luck >&2; exit 3' >>build.sh");
     let failed = lib
         .run("--json release")
         .exits(1)
@@ -166,17 +208,19 @@ fn a_failure_shows_step_command_and_last_lines_and_keeps_its_number_until_the_so
         .json();
     assert_eq!(failed["error"]["log_tail"].as_array().unwrap().len(), 30);
     assert_eq!(lib.run("--json release").exits(1).json()["run"], 1);
-    assert_eq!((lib.bumps(), lib.tags()), (vec!["1.0.0+1918-1".to_owned()], vec![]));
+    assert_eq!(lib.bumps(), ["1.0.0+1918-1"]);
+    assert!(lib.tags().is_empty());
 
-    lib.push("Mend it", "sed -i '$d' build.sh");
+    lib.push("Fix the build", "sed -i '$d' build.sh");
     assert_eq!(lib.json("release --dry-run")["build"]["new"], 1919);
     let report = lib.release("");
-    assert_eq!((&report["run"], lib.tags()), (&json!(2), vec!["tiny/1.0.0+1919".to_owned()]));
+    assert_eq!(report["run"], 2);
+    assert_eq!(lib.tags(), ["tiny/1.0.0+1919"]);
     assert_eq!(lib.json("show 1")["resumable"], false);
 }
 
 #[test]
-fn a_build_without_a_shared_library_says_so_and_a_mended_config_keeps_the_number() {
+fn a_build_without_a_shared_library_fails_and_keeps_its_number_after_a_config_fix() {
     let lib = Library::new();
     lib.write(
         "lib/build.sh",
@@ -190,7 +234,7 @@ fn a_build_without_a_shared_library_says_so_and_a_mended_config_keeps_the_number
 }
 
 #[test]
-fn what_would_stop_the_build_is_found_before_the_push() {
+fn missing_build_files_and_tools_are_found_before_the_push() {
     let lib = Library::new();
     lib.edit("config.toml", "run = [\"sh build.sh\"]", "env.PATH = \"/nowhere\"");
     lib.set("project.tiny.package", "license_file = \"COPYING\"");
@@ -200,7 +244,8 @@ fn what_would_stop_the_build_is_found_before_the_push() {
     assert!(lib.bumps().is_empty());
 }
 
-/// A build that starts a child which ignores SIGTERM, and waits. Returns a pattern for that child.
+/// Pushes a build that waits for a child process which ignores SIGTERM. Returns a `pgrep` pattern
+/// that matches the child.
 pub fn hang_the_build(lib: &Library) -> String {
     let seconds = format!("600.{}", rand::random::<u32>());
     lib.push(
@@ -210,14 +255,16 @@ pub fn hang_the_build(lib: &Library) -> String {
     format!("^sleep {seconds}")
 }
 
+/// Waits until no process matches the `pgrep` pattern.
 pub fn wait_until_gone(lib: &Library, pattern: &str) {
     wait_until("the build's processes end", || {
         lib.try_sh(&format!("pgrep -f '{pattern}'")).code == Some(1)
     });
 }
 
-/// The program with a bubblewrap that does not work, so that only the process group holds a build.
-pub fn unsandboxed(lib: &Library, arguments: &str) -> std::process::Command {
+/// Turns the sandbox off, and prepares the program with a bubblewrap that fails. Only the process
+/// group then ties a build's processes together.
+pub fn unsandboxed(lib: &Library, arguments: &str) -> Command {
     lib.sh("mkdir -p bin; ln -sf /bin/false bin/bwrap");
     if !lib.read("config.toml").contains("sandbox = false") {
         lib.set("project.tiny.build", "sandbox = false");
@@ -228,7 +275,7 @@ pub fn unsandboxed(lib: &Library, arguments: &str) -> std::process::Command {
 }
 
 #[test]
-fn a_time_out_ends_the_whole_process_group() {
+fn a_timeout_ends_the_whole_process_group() {
     let lib = Library::new();
     let child = hang_the_build(&lib);
     lib.set("project.tiny.build", "timeout = \"1s\"");
@@ -250,7 +297,8 @@ fn ctrl_c_ends_the_whole_process_group_and_cancel_ends_the_run() {
     assert_eq!(first.wait(), Some(1));
     wait_until_gone(&lib, &child);
     let report: Value = serde_json::from_str(&lib.read("first.out")).unwrap();
-    assert_eq!((&report["outcome"], &report["resumable"]), (&json!("cancelled"), &json!(true)));
+    assert_eq!(report["outcome"], "cancelled");
+    assert_eq!(report["resumable"], true);
 
     let mut second = lib.start("second", "release");
     lib.wait_for_log(1, "hanging", 2);
@@ -268,18 +316,22 @@ fn build_gives_the_same_bytes_anywhere_and_changes_nothing() {
     let first = lib.json("build --out one");
     assert_eq!(first["version"], "1.0.0+1918-1~local");
     lib.sh("cd one; sha256sum --quiet -c SHA256SUMS");
-    assert_eq!((lib.git("show-ref"), lib.json("history")["runs"].clone()), (refs, json!([])));
+    assert_eq!(lib.git("show-ref"), refs);
+    assert_eq!(lib.json("history")["runs"], json!([]));
     assert!(!lib.path("state/apt/dists").exists());
 
-    // Another user, directory, zone, umask and thread count, and no sandbox to even out the path.
+    // Build again with another user, directory, time zone, umask and thread count. There is also no
+    // sandbox, which would give both builds the same path.
     unsandboxed(&lib, "");
-    lib.sh("mkdir -p far/away; cp -r lib.git config.toml far/away; cp $DEBWRIGHT program; chown -R 65534 far; chmod 755 .");
-    let call = "umask 077; PATH=$PWD/bin:$PATH HOME=$PWD/far TZ=Asia/Tokyo taskset -c 0 \
-        setpriv --reuid=65534 --regid=65534 --clear-groups ./program -c far/away/config.toml --json build --out far/two";
-    let second = lib.try_sh(call).ok().stderr_has("without a sandbox").json();
-    let here = Ran::of(&mut unsandboxed(&lib, "--json build --out three")).ok().json();
-    assert_eq!(sums(&second), sums(&here));
-    assert_eq!(sums(&first), sums(&here));
+    lib.sh("mkdir -p far/away; cp -r lib.git config.toml far/away; cp $DEBWRIGHT program; \
+        chown -R 65534 far; chmod 755 .");
+    let command = "umask 077; PATH=$PWD/bin:$PATH HOME=$PWD/far TZ=Asia/Tokyo taskset -c 0 setpriv \
+        --reuid=65534 --regid=65534 --clear-groups ./program -c far/away/config.toml --json \
+        build --out far/two";
+    let second = lib.try_sh(command).ok().stderr_has("without a sandbox").json();
+    let third = Ran::of(&mut unsandboxed(&lib, "--json build --out three")).ok().json();
+    assert_eq!(checksums(&second), checksums(&third));
+    assert_eq!(checksums(&first), checksums(&third));
 }
 
 #[test]
@@ -290,18 +342,11 @@ fn reproduce_uses_the_frozen_plan_and_reports_a_build_that_differs() {
     let second = lib.release("");
     let manifest: Value =
         serde_json::from_str(&lib.read("state/runs/2/packages/manifest.json")).unwrap();
-    assert_eq!(
-        (&manifest["commit"], &manifest["baseline"]),
-        (&second["commit"], &json!("1.0.0+1918-1"))
-    );
+    assert_eq!(manifest["commit"], second["commit"]);
+    assert_eq!(manifest["baseline"], "1.0.0+1918-1");
     assert!(manifest["toolchain"]["tools"]["cc"].is_string());
-    assert!(
-        manifest["toolchain"]["packages"]
-            .as_object()
-            .unwrap()
-            .keys()
-            .any(|name| name.starts_with("libc6-dev:"))
-    );
+    let toolchain_packages = manifest["toolchain"]["packages"].as_object().unwrap();
+    assert!(toolchain_packages.keys().any(|name| name.starts_with("libc6-dev:")));
 
     lib.push("Vary", "echo 'date +%N >$DESTDIR$PREFIX/include/stamp.h' >>build.sh");
     lib.set("project.tiny.package", "compression = \"gzip\"");
@@ -313,8 +358,8 @@ fn reproduce_uses_the_frozen_plan_and_reports_a_build_that_differs() {
         .as_array()
         .unwrap()
         .iter()
-        .filter(|p| p["sha256"] != p["rebuilt_sha256"])
-        .map(|p| &p["name"])
+        .filter(|package| package["sha256"] != package["rebuilt_sha256"])
+        .map(|package| &package["name"])
         .collect();
     assert_eq!(differing, ["libtiny-dev"]);
 }

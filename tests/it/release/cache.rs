@@ -1,24 +1,27 @@
-//! The compile cache: a release compiles what has changed, and nothing of the cache shows in it.
+//! The compile cache: a release compiles only what has changed, and its packages stay the same.
 
 use serde_json::{Value, json};
 
 use crate::support::library::Library;
 use crate::support::systems::SYSTEMS;
+use crate::support::{PROGRAM, Ran};
 
-/// What the cache has done for a run's first target.
+/// Returns the cache's hits and misses for a run's first target.
 pub fn cache(report: &Value) -> &Value {
     &report["targets"][0]["cache"]
 }
 
-/// The next release changes the header that one of the two sources includes.
+/// Creates a project `kite` for this build system. It has two source files, one of which includes
+/// the version header and is therefore compiled in every release.
 fn library_for(system: &str) -> Library {
     let lib = Library::new();
     lib.write("config.toml", "state_dir = 'state'\n");
-    lib.add_project("kite", SYSTEMS.iter().find(|it| it.name == system).unwrap());
+    lib.add_project("kite", SYSTEMS.iter().find(|known| known.name == system).unwrap());
     lib.set("project.kite.verify", "install = false");
     lib
 }
 
+/// Asserts that a build without the cache gives the same packages as the run.
 #[track_caller]
 pub fn assert_reproduces(lib: &Library, report: &Value) {
     let result = lib.json(&format!("reproduce {}", report["run"]));
@@ -38,7 +41,7 @@ fn every_build_system_compiles_only_what_has_changed() {
 }
 
 #[test]
-fn it_can_be_turned_off_even_where_the_build_finds_ccache_by_itself() {
+fn the_cache_can_be_turned_off_even_if_the_build_system_finds_ccache_itself() {
     let lib = library_for("meson");
     assert!(lib.checked("cache").starts_with("passed"));
     lib.set("project.kite.build", "cache = false");
@@ -48,25 +51,25 @@ fn it_can_be_turned_off_even_where_the_build_finds_ccache_by_itself() {
 }
 
 #[test]
-fn reproducing_finds_what_a_wrong_cache_has_done() {
+fn reproduce_detects_a_wrong_object_from_the_cache() {
     let lib = library_for("make");
     lib.write("kite/words.cpp", "#include \"digits.h\"\nint tiny_digits() { return DIGITS; }\n");
     lib.push_in("kite", "Add a header", "echo '#define DIGITS 4' >digits.h");
     lib.set("project.kite.build", "env.CCACHE_NOCOMPRESS = '1'");
-    let entries = "grep -rl tiny_digits state/projects/kite/cache/ccache";
+    let list_entries = "grep -rl tiny_digits state/projects/kite/cache/ccache";
     lib.release("");
-    let outdated = lib.sh(entries);
+    let outdated = lib.sh(list_entries);
     lib.push_in("kite", "Change the header", "echo '#define DIGITS 5' >digits.h");
     lib.release("");
     lib.sh(&format!(
-        "for entry in $({entries} | grep -vF {outdated}); do cp {outdated} $entry; done"
+        "for entry in $({list_entries} | grep -vF {outdated}); do cp {outdated} $entry; done"
     ));
     assert_eq!(cache(&lib.release("--force"))["hits"], 1);
     assert_eq!(lib.run("--json reproduce 3").exits(1).json()["identical"], false);
 }
 
 #[test]
-fn what_ccache_alone_would_overlook_is_compiled_again() {
+fn time_macros_and_new_headers_cause_a_recompilation() {
     let lib = library_for("make");
     let sources = [
         ("date", "const char *tiny_date = __DATE__;"),
@@ -81,8 +84,8 @@ fn what_ccache_alone_would_overlook_is_compiled_again() {
     lib.edit("kite/Makefile", "words.o", "words.o date.o time.o hidden.o asked.o");
     lib.append("kite/Makefile", "CFLAGS += -Ifirst -Isecond\n");
     lib.push_in("kite", "Add sources", "mkdir first; touch first/other.h");
-    let days_ago = ["-f", "-3d", crate::support::PROGRAM, "release"];
-    crate::support::Ran::of(lib.command("faketime").args(days_ago)).ok();
+    let days_ago = ["-f", "-3d", PROGRAM, "release"];
+    Ran::of(lib.command("faketime").args(days_ago)).ok();
 
     let today = lib.release("--force");
     assert_eq!(cache(&today), &json!({ "hits": 3, "misses": 3 }));
@@ -95,11 +98,11 @@ fn what_ccache_alone_would_overlook_is_compiled_again() {
 #[test]
 fn a_project_may_call_ccache_itself() {
     let launch = "set_property(GLOBAL PROPERTY RULE_LAUNCH_COMPILE ccache)";
-    let ways = [
+    let cases = [
         ("cmake", format!("sed -i '2a {launch}' CMakeLists.txt")),
         ("make", r"sed -i '1i CC = ccache gcc\nCXX = ccache g++' Makefile".to_owned()),
     ];
-    for (system, script) in ways {
+    for (system, script) in cases {
         let lib = library_for(system);
         lib.push_in("kite", "Use ccache", &script);
         lib.release("");
@@ -118,17 +121,17 @@ fn a_damaged_cache_costs_only_time() {
 }
 
 #[test]
-fn a_ccache_that_cannot_work_is_named_and_stops_no_release() {
-    let spoilers = [
+fn a_broken_ccache_causes_a_warning_and_does_not_stop_the_release() {
+    let breakages = [
         ("sed -i '/^args/a env.CCACHE_MAXSIZE = \"much\"' config.toml", "invalid size"),
         ("echo nonsense >state/projects/kite/cache/ccache/ccache.conf", "ccache.conf:1"),
         ("cd state/projects/kite/cache; rm -r ccache; touch ccache", "cannot create directory"),
     ];
-    for ((script, cause), system) in spoilers.into_iter().zip(["cmake", "make", "meson"]) {
+    for ((script, cause), system) in breakages.into_iter().zip(["cmake", "make", "meson"]) {
         let lib = library_for(system);
         lib.sh(&format!("mkdir -p state/projects/kite/cache/ccache; {script}"));
-        let row = lib.checked("cache");
-        assert!(row.starts_with("warned") && row.contains(cause), "{row}");
+        let check = lib.checked("cache");
+        assert!(check.starts_with("warned") && check.contains(cause), "{check}");
         let report = lib.release("");
         let warnings = report["warnings"].to_string();
         assert!(warnings.contains(cause) && warnings.contains("state/projects/kite/cache/ccache"));
@@ -137,7 +140,7 @@ fn a_ccache_that_cannot_work_is_named_and_stops_no_release() {
 }
 
 #[test]
-fn a_projects_own_variables_do_not_move_the_caches_links() {
+fn variables_in_build_env_do_not_affect_the_caches_setup_script() {
     let lib = library_for("make");
     lib.set("project.kite.build", "env = { DIRECTORY = '/proc/none', links = '/proc/none' }");
     assert_eq!(cache(&lib.release("")), &json!({ "hits": 0, "misses": 2 }));
@@ -154,7 +157,7 @@ fn a_new_build_number_in_a_common_header_recompiles_only_its_users() {
 }
 
 #[test]
-fn a_new_file_costs_no_compilation_and_an_unchanged_source_is_not_even_preprocessed() {
+fn a_new_file_causes_no_compilation_and_an_unchanged_source_is_not_preprocessed() {
     let lib = library_for("cmake");
     lib.set("project.kite.build", "env.CCACHE_STATSLOG = '/cache/results'");
     lib.release("");
@@ -163,12 +166,12 @@ fn a_new_file_costs_no_compilation_and_an_unchanged_source_is_not_even_preproces
     lib.sh("rm state/projects/kite/cache/results");
     lib.release("--force");
     let results = lib.read("state/projects/kite/cache/results");
-    let of_words = results.split("# ").find(|entry| entry.contains("words.cpp")).unwrap();
-    assert!(of_words.contains("direct_cache_hit"), "{results}");
+    let words_entry = results.split("# ").find(|entry| entry.contains("words.cpp")).unwrap();
+    assert!(words_entry.contains("direct_cache_hit"), "{results}");
 }
 
 #[test]
-fn a_toolchain_that_changes_behind_an_unchanged_compiler_is_noticed() {
+fn a_changed_assembler_invalidates_the_cache() {
     let lib = library_for("make");
     let assembler = |value| format!("#!/bin/sh\nexec /usr/bin/as --defsym VALUE={value} \"$@\"\n");
     lib.write("tools/as", assembler(1));
@@ -183,7 +186,7 @@ fn a_toolchain_that_changes_behind_an_unchanged_compiler_is_noticed() {
 }
 
 #[test]
-fn a_project_can_neither_weaken_the_key_nor_bypass_the_launcher() {
+fn a_project_can_neither_weaken_the_cache_key_nor_bypass_the_launcher() {
     let weakened = "export CCACHE_IGNOREHEADERS = digits.h";
     for (setting, hits) in [(weakened, 1), ("CXX = /usr/bin/ccache /usr/bin/g++", 0)] {
         let lib = library_for("make");

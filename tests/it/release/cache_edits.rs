@@ -1,4 +1,4 @@
-//! A property of the compile cache: after any edit, a warm build has the same bytes as a cold one.
+//! A property of the compile cache: after any edit, a warm build is identical to a cold build.
 //!
 //! Each seed applies every kind of edit in a random order. Odd seeds use Clang.
 //! `DEBWRIGHT_CACHE_SEEDS=FROM..TO` picks other seeds.
@@ -61,7 +61,7 @@ const FILES: [(&str, &str); 25] = [
     ("sdk/bin/wrapper", "#!/bin/sh\nexec $SDK/bin/real \"$@\"\n"),
 ];
 
-/// Shell lines that run in the clone. `$N` is a random digit from 1 to 9, so a file keeps its size.
+/// Shell commands that run in the clone. `$N` is one random digit, so each file keeps its size.
 const EDITS: [&str; 26] = [
     r#"sed -i "s/+ [0-9];/+ $N;/" plain.c"#,
     r#"sed -i "s/PLAIN [0-9]/PLAIN $N/" second/plain.h"#,
@@ -104,19 +104,24 @@ fn project(compiler: &str) -> Library {
     let sdk = lib.path("sdk");
     lib.set(
         "project.tiny.build",
-        &format!("read_only = ['sdk']\nenv = {{ SDK = {sdk:?}, CC = '{compiler}', REAL_CC = '/usr/bin/{compiler}' }}"),
+        &format!(
+            "read_only = ['sdk']\n\
+             env = {{ SDK = {sdk:?}, CC = '{compiler}', REAL_CC = '/usr/bin/{compiler}' }}"
+        ),
     );
     lib.set("project.tiny.verify", "abi = 'off'");
     lib.set("project.tiny.package", "split = false\nauto_depends = false\ncompression = 'gzip:1'");
     lib
 }
 
-fn play(seed: u64) {
+/// Releases after each edit, and compares the packages with those of a build without the cache.
+fn check_edits(seed: u64) {
     let mut random = StdRng::seed_from_u64(seed);
     let lib = project(if seed.is_multiple_of(2) { "gcc" } else { "clang" });
     let mut edits = EDITS;
     edits.shuffle(&mut random);
     lib.release("");
+
     let mut hits = 0;
     for (index, edit) in edits.iter().enumerate() {
         lib.push("Edit", &format!("N={}; {edit}", random.gen_range(1..=9)));
@@ -129,8 +134,10 @@ fn play(seed: u64) {
 }
 
 #[test]
-fn a_warm_build_has_the_bytes_of_a_cold_one_after_every_kind_of_edit() {
+fn a_warm_build_equals_a_cold_build_after_every_kind_of_edit() {
     let seeds = std::env::var("DEBWRIGHT_CACHE_SEEDS").unwrap_or("0..2".to_owned());
     let (from, to) = seeds.split_once("..").expect("a range such as 0..20");
-    (from.parse().unwrap()..to.parse().unwrap()).for_each(play);
+    for seed in from.parse().unwrap()..to.parse().unwrap() {
+        check_edits(seed);
+    }
 }

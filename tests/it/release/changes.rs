@@ -1,4 +1,4 @@
-//! What counts as a change, and what the notes say of it.
+//! What counts as a change, and how the release notes describe the changes.
 
 use crate::notifications::receiver::Receiver;
 use crate::support::Ran;
@@ -9,8 +9,41 @@ fn assert_unchanged(lib: &Library, project: &str) {
     assert_eq!(lib.json(&format!("release {project}"))["outcome"], "unchanged");
 }
 
+/// The outcome of a release, and the git commands that the release ran.
+struct TracedRelease {
+    outcome: String,
+    trace: String,
+}
+
+impl TracedRelease {
+    fn run(lib: &Library) -> Self {
+        lib.write("trace", "");
+        let mut command = lib.debwright("--json release");
+        let report = Ran::of(command.env("GIT_TRACE", lib.path("trace"))).ok().json();
+        Self { outcome: report["outcome"].as_str().unwrap().to_owned(), trace: lib.read("trace") }
+    }
+
+    #[track_caller]
+    fn ends_as(self, outcome: &str) -> Self {
+        assert_eq!(self.outcome, outcome, "{}", self.trace);
+        self
+    }
+
+    #[track_caller]
+    fn runs(self, command: &str) -> Self {
+        assert!(self.trace.contains(command), "no {command:?} in {}", self.trace);
+        self
+    }
+
+    #[track_caller]
+    fn does_not_run(self, command: &str) -> Self {
+        assert!(!self.trace.contains(command), "{command:?} in {}", self.trace);
+        self
+    }
+}
+
 #[test]
-fn no_bump_is_a_change_whoever_made_it() {
+fn a_bump_does_not_count_as_a_change_whoever_made_it() {
     let lib = Library::new();
     lib.release("");
     for _ in 0..3 {
@@ -25,35 +58,36 @@ fn no_bump_is_a_change_whoever_made_it() {
 }
 
 #[test]
-fn a_resting_branch_is_only_listed_until_it_or_a_tag_moves() {
+fn an_unchanged_branch_is_not_fetched_until_it_or_a_tag_moves() {
     let lib = Library::new();
-    let night = || {
-        lib.write("trace", "");
-        let mut call = lib.debwright("--json release");
-        let report = Ran::of(call.env("GIT_TRACE", lib.path("trace"))).ok().json();
-        (report["outcome"].as_str().unwrap().to_owned(), lib.read("trace").contains("git fetch"))
-    };
-    let rest = || {
+    let release = || TracedRelease::run(&lib);
+    let assert_stops_fetching = || {
         assert_unchanged(&lib, "");
         assert_unchanged(&lib, "");
-        assert_eq!(night(), ("unchanged".into(), false));
+        release().ends_as("unchanged").does_not_run("git fetch");
     };
     lib.release("");
-    rest();
-    for moving in ["tag v1 main", "tag -f v1 main~", "tag -d v1"] {
-        lib.git(moving);
-        assert_eq!(night(), ("unchanged".into(), true), "{moving}");
-        assert_eq!(night(), ("unchanged".into(), false), "{moving}");
+    assert_stops_fetching();
+
+    for tag_change in ["tag v1 main", "tag -f v1 main~", "tag -d v1"] {
+        println!("git {tag_change}");
+        lib.git(tag_change);
+        release().ends_as("unchanged").runs("git fetch");
+        release().ends_as("unchanged").does_not_run("git fetch");
     }
+
     lib.git("tag -d tiny/1.0.0+1918");
-    assert_eq!(night(), ("released".into(), true));
-    rest();
+    release().ends_as("released").runs("git fetch");
+    assert_stops_fetching();
+
     lib.change();
-    assert_eq!(night(), ("released".into(), true));
-    rest();
+    release().ends_as("released").runs("git fetch");
+    assert_stops_fetching();
+
     lib.sh("rm -r state/projects/tiny/mirrors/source.git/objects/{pack/*,??}");
-    assert_eq!(night(), ("unchanged".into(), true));
-    rest();
+    release().ends_as("unchanged").runs("git fetch");
+    assert_stops_fetching();
+
     lib.git("branch -m main trunk");
     lib.run("release").exits(1).stderr_has("has no branch main");
     lib.sh("mv lib.git gone.git");
@@ -61,48 +95,45 @@ fn a_resting_branch_is_only_listed_until_it_or_a_tag_moves() {
 }
 
 #[test]
-fn without_a_branch_the_server_is_listed_unless_it_has_a_crowd_of_refs() {
+fn without_a_configured_branch_the_remote_is_listed_unless_it_has_many_refs() {
     let lib = Library::new();
     lib.edit("config.toml", "branch = \"main\"", "");
-    let night = || {
-        lib.write("trace", "");
-        let mut call = lib.debwright("--json release");
-        let report = Ran::of(call.env("GIT_TRACE", lib.path("trace"))).ok().json();
-        let used = ["git ls-remote", "git fetch"].map(|it| lib.read("trace").contains(it));
-        (report["outcome"] == "released", used)
-    };
-    let rest = || {
-        (0..3).for_each(|_| assert_unchanged(&lib, ""));
-        night()
+    let release = || TracedRelease::run(&lib);
+    let release_after_idle_runs = || {
+        for _ in 0..3 {
+            assert_unchanged(&lib, "");
+        }
+        release()
     };
     lib.release("");
-    assert_eq!(rest(), (false, [true, false]));
+    release_after_idle_runs().ends_as("unchanged").runs("git ls-remote").does_not_run("git fetch");
     lib.git("branch other main");
-    assert_eq!(night(), (false, [true, false]));
+    release().ends_as("unchanged").runs("git ls-remote").does_not_run("git fetch");
+
     lib.push("Work elsewhere", "git checkout -qb next; git push -qu origin next; echo >>tiny.c");
     lib.git("symbolic-ref HEAD refs/heads/next");
-    assert!(night().0);
+    release().ends_as("released");
 
     lib.sh("seq -f 'create refs/pull/%g/head main' 1001 | git -C lib.git update-ref --stdin");
-    assert_eq!(rest(), (false, [false, true]));
+    release_after_idle_runs().ends_as("unchanged").does_not_run("git ls-remote").runs("git fetch");
 }
 
 #[test]
-fn a_pattern_that_matches_no_file_is_named_at_any_depth() {
+fn a_path_pattern_that_matches_no_file_causes_a_warning_at_any_depth() {
     let lib = Library::new();
     lib.push("Deep", "mkdir -p src/a/b; echo a >src/a/b/c.h");
-    let live = ["src", "./src/a/", "src/*/b", "src/a/b/c.h", "**/c.h", "{src/a,lib}/**"];
-    let idle = ["src/b", "src/*.h", "src/a/b/c.h/d", "a/**"];
-    lib.set("project.tiny.source", &format!("paths = {:?}", [&live[..], &idle].concat()));
+    let matching = ["src", "./src/a/", "src/*/b", "src/a/b/c.h", "**/c.h", "{src/a,lib}/**"];
+    let unmatched = ["src/b", "src/*.h", "src/a/b/c.h/d", "a/**"];
+    lib.set("project.tiny.source", &format!("paths = {:?}", [&matching[..], &unmatched].concat()));
     let report = lib.json("release --dry-run");
     let warned = report["warnings"].as_array().unwrap().iter().filter_map(|warning| {
         Some(warning.as_str()?.split_once(" in `paths` matches no file")?.0.trim_matches('"'))
     });
-    assert_eq!(warned.collect::<Vec<_>>(), idle);
+    assert_eq!(warned.collect::<Vec<_>>(), unmatched);
 }
 
 #[test]
-fn only_the_filtered_paths_and_the_build_config_count() {
+fn only_the_configured_paths_and_the_build_config_count_as_changes() {
     let lib = Library::new();
     lib.set("project.tiny.source", "paths = [\"*.c\", \"src\"]");
     lib.release("");
@@ -118,7 +149,8 @@ fn only_the_filtered_paths_and_the_build_config_count() {
 
 #[test]
 fn header_and_source_may_live_in_two_repositories() {
-    let (lib, receiver) = (Library::new(), Receiver::start());
+    let lib = Library::new();
+    let receiver = Receiver::start();
     lib.write("numbers/versions.hpp", HEADER);
     lib.publish_directory("numbers");
     lib.push(
@@ -137,10 +169,8 @@ fn header_and_source_may_live_in_two_repositories() {
 
     let report = lib.release("");
     assert_eq!(lib.packaged_build(&report), 1921);
-    assert_eq!(
-        (report["source_commit"].as_str(), lib.git("rev-parse main")),
-        (Some(&*source), source.clone())
-    );
+    assert_eq!(report["source_commit"], source);
+    assert_eq!(lib.git("rev-parse main"), source);
     assert!(lib.tags().is_empty());
     let package = &report["packages"][0]["path"];
     for notes in [
@@ -151,8 +181,8 @@ fn header_and_source_may_live_in_two_repositories() {
         )),
         receiver.wait_for("release.succeeded")["data"]["notes"].to_string(),
     ] {
-        for told in ["SRC-7", "Answer faster", "NUM-8", "Explain the number"] {
-            assert!(notes.contains(told), "no {told} in {notes}");
+        for expected in ["SRC-7", "Answer faster", "NUM-8", "Explain the number"] {
+            assert!(notes.contains(expected), "no {expected} in {notes}");
         }
         assert!(!notes.contains("OLD-1") && !notes.contains("Bump by hand"), "{notes}");
     }
@@ -179,11 +209,16 @@ fn lintian_accepts_a_changelog_made_from_careless_commit_messages() {
 }
 
 #[test]
-fn a_submodule_is_built_at_its_pin_and_moving_the_pin_is_a_change() {
+fn a_submodule_is_built_at_its_pinned_commit_and_a_new_pin_is_a_change() {
     let lib = Library::new();
     lib.write("part/extra.h", "#define EXTRA 0\n");
     lib.publish_directory("part");
-    lib.write("lib/tiny.c", "#include \"versions.hpp\"\n#include \"part/extra.h\"\nint tiny_build(void) { return TINY_BUILD + EXTRA; }\n");
+    lib.write(
+        "lib/tiny.c",
+        "#include \"versions.hpp\"\n\
+         #include \"part/extra.h\"\n\
+         int tiny_build(void) { return TINY_BUILD + EXTRA; }\n",
+    );
     lib.push("Add a part", "git -c protocol.file.allow=always submodule -q add ../part.git part");
     lib.edit("config.toml", "run = [", "run = [\"git submodule status | grep '^ .* part'\", ");
     lib.push_in("part", "Move on", "echo '#define EXTRA 10000' >extra.h");
@@ -204,7 +239,11 @@ fn a_submodule_is_built_at_its_pin_and_moving_the_pin_is_a_change() {
 fn a_shallow_remote_is_refused_since_it_hides_the_last_release() {
     let lib = Library::new();
     lib.release("");
-    lib.push("Put it back", "for n in $(seq 30); do git commit -q --allow-empty -m $n; done; sed -i s/1918/1917/ versions.hpp");
+    lib.push(
+        "Put it back",
+        "for n in $(seq 30); do git commit -q --allow-empty -m $n; done; \
+         sed -i s/1918/1917/ versions.hpp",
+    );
     lib.sh("rm -r state; git clone -q --bare --depth 1 \"file://$PWD/lib.git\" shallow.git");
     lib.edit("config.toml", "lib.git", "shallow.git");
     lib.run("release").exits(1).stderr_has("is a shallow clone");
@@ -213,31 +252,32 @@ fn a_shallow_remote_is_refused_since_it_hides_the_last_release() {
 }
 
 /// Adds the project `other`, which ships a data file from the same repository.
-pub fn add_other_project(lib: &Library, number: &str) {
+/// `build_macro` names the macro with its build number.
+pub fn add_other_project(lib: &Library, build_macro: &str) {
     let other = CONFIG
         .replace("state_dir = \"state\"", "")
         .replace("tiny", "other")
-        .replace("TINY_BUILD", number);
+        .replace("TINY_BUILD", build_macro);
     let build = r#"['install -D versions.hpp "$DESTDIR/usr/share/other/versions.hpp"']"#;
     lib.append("config.toml", &(other.replace("[\"sh build.sh\"]", build) + "split = false\n"));
 }
 
 #[test]
-fn projects_in_one_repository_do_not_take_each_others_bumps_for_changes() {
-    for (number, second) in [("TINY_BUILD", 1919), ("OTHER_BUILD", 6)] {
+fn projects_in_one_repository_ignore_each_others_bumps() {
+    for (build_macro, other_build) in [("TINY_BUILD", 1919), ("OTHER_BUILD", 6)] {
         let lib = Library::new();
         lib.push("Another number", "echo '#define OTHER_BUILD 5' >>versions.hpp");
-        add_other_project(&lib, number);
+        add_other_project(&lib, build_macro);
         lib.run("release").exits(2).stderr_has("other, tiny");
         assert_eq!(lib.release("tiny")["build"]["new"], 1918);
-        assert_eq!(lib.release("other")["build"]["new"], second);
+        assert_eq!(lib.release("other")["build"]["new"], other_build);
         assert_unchanged(&lib, "tiny");
         assert_unchanged(&lib, "other");
     }
 }
 
 #[test]
-fn awkward_messages_and_thousands_of_commits_do_not_stop_a_release() {
+fn malformed_messages_and_thousands_of_commits_do_not_stop_a_release() {
     let lib = Library::new();
     lib.release("");
     let mut stream = Vec::new();
@@ -248,14 +288,12 @@ fn awkward_messages_and_thousands_of_commits_do_not_stop_a_release() {
             2497 => "line of a long list\n".repeat(200_000).into_bytes(),
             _ => format!("T-{index} - Change {index}").into_bytes(),
         };
-        stream.extend(
-            format!(
-                "commit refs/heads/main\ncommitter D <d@example.com> {} +0000\ndata {}\n",
-                1_900_000_000 + index,
-                message.len()
-            )
-            .bytes(),
+        let time = 1_900_000_000 + index;
+        let header = format!(
+            "commit refs/heads/main\ncommitter D <d@example.com> {time} +0000\ndata {}\n",
+            message.len()
         );
+        stream.extend(header.bytes());
         stream.extend(message);
         stream.extend(if index == 0 { "\nfrom refs/heads/main^0\n" } else { "\n" }.bytes());
         stream.extend(format!("M 644 inline counter\ndata 4\n{index:04}\n").bytes());
@@ -268,14 +306,16 @@ fn awkward_messages_and_thousands_of_commits_do_not_stop_a_release() {
 }
 
 #[test]
-fn a_commit_that_declares_its_encoding_reads_as_git_log_shows_it() {
+fn a_commit_is_decoded_with_the_encoding_that_it_declares() {
     let lib = Library::new();
     for (encoding, name, text) in
         [("windows-1251", "Иван", "Исправить шаг"), ("CP850", "Zoë", "Größe")]
     {
         lib.sh(&format!(
             r#"cd lib; echo >>tiny.c; recode() {{ echo "$1" | iconv -t {encoding}; }}
-            GIT_AUTHOR_NAME=$(recode {name}) git -c i18n.commitEncoding={encoding} commit -qam "$(recode '{text}')"; git push -q"#
+            GIT_AUTHOR_NAME=$(recode {name}) git -c i18n.commitEncoding={encoding} \
+                commit -qam "$(recode '{text}')"
+            git push -q"#
         ));
     }
     lib.release("");

@@ -1,4 +1,4 @@
-//! `demo`, `init`, `check`, dry runs, and the commands that look at runs.
+//! `demo`, `init`, `check`, dry runs, and the commands that inspect runs.
 
 use serde_json::json;
 
@@ -6,12 +6,12 @@ use crate::support::library::Library;
 use crate::support::{Ran, Scratch, wait_until};
 
 #[test]
-fn the_demo_releases_as_an_ordinary_user_and_leaves_a_config_to_play_with() {
+fn the_demo_releases_as_an_ordinary_user_and_leaves_a_usable_config() {
     let scratch = Scratch::new();
     scratch.sh("cp $DEBWRIGHT debwright; chown 65534 .");
-    let run = |call: &str| {
+    let run = |arguments: &str| {
         scratch.try_sh(&format!(
-            "setpriv --reuid=65534 --regid=65534 --clear-groups ./debwright {call}"
+            "setpriv --reuid=65534 --regid=65534 --clear-groups ./debwright {arguments}"
         ))
     };
     run("demo 'my demo'")
@@ -29,8 +29,8 @@ fn the_demo_releases_as_an_ordinary_user_and_leaves_a_config_to_play_with() {
 #[test]
 fn init_writes_a_config_that_releases() {
     let lib = Library::new();
-    let make = "all:\ninstall:\n\tsh build.sh\n";
-    lib.write("lib/Makefile", make);
+    let makefile = "all:\ninstall:\n\tsh build.sh\n";
+    lib.write("lib/Makefile", makefile);
     lib.push("Parts", "printf '#define TINY_%s\\n' 'MAJOR 2' 'MINOR 3' 'PATCH 4' >>versions.hpp");
     let run = |arguments| Ran::of(lib.debwright(arguments).current_dir(lib.path("lib")));
     run("init").ok().stdout_has("the build number is TINY_BUILD in versions.hpp");
@@ -69,12 +69,13 @@ fn a_dry_run_shows_the_plan_and_leaves_no_trace() {
     let refs = lib.git("show-ref");
     lib.run("release --dry-run").ok().stdout_has("1917 -> 1918").stdout_has("Be quicker");
     assert_eq!(lib.json("release --dry-run")["outcome"], "planned");
-    assert_eq!((lib.git("show-ref"), lib.json("history")["runs"].clone()), (refs, json!([])));
+    assert_eq!(lib.git("show-ref"), refs);
+    assert_eq!(lib.json("history")["runs"], json!([]));
     assert!(!lib.path("state/keys").exists());
 }
 
 #[test]
-fn status_history_show_and_logs_tell_of_runs_and_old_files_are_pruned() {
+fn status_history_show_and_logs_report_on_runs_and_old_files_are_pruned() {
     let lib = Library::new();
     lib.set("apt", "keep = 2");
     lib.run("status").ok().stdout_has("none yet");
@@ -84,12 +85,13 @@ fn status_history_show_and_logs_tell_of_runs_and_old_files_are_pruned() {
     lib.run("release").ok();
     let status = &lib.json("status")["projects"][0];
     assert_eq!(status["channels"], json!([{"name": "nightly", "version": "1.0.0+1920-1"}]));
-    assert_eq!(
-        (&status["last_run"]["run"], &status["last_release"]["run"]),
-        (&json!(4), &json!(3))
-    );
+    assert_eq!(status["last_run"]["run"], 4);
+    assert_eq!(status["last_release"]["run"], 3);
+
     let page = lib.json("history tiny -n 2 --before 4");
-    assert_eq!((&page["runs"][0]["run"], &page["next_before"]), (&json!(3), &json!(2)));
+    assert_eq!(page["runs"][0]["run"], 3);
+    assert_eq!(page["next_before"], 2);
+
     let steps = lib.json("show 3")["steps"].clone();
     let steps: Vec<_> =
         steps.as_array().unwrap().iter().map(|step| step["step"].as_str().unwrap()).collect();
@@ -106,14 +108,14 @@ fn status_history_show_and_logs_tell_of_runs_and_old_files_are_pruned() {
 }
 
 #[test]
-fn a_second_call_waits_and_says_so_and_logs_can_be_followed() {
+fn a_second_release_reports_that_it_waits_and_logs_can_be_followed() {
     let lib = Library::new();
     lib.close_gate();
     let mut first = lib.start("first", "release");
     lib.wait_for_log(1, "waiting at the gate", 1);
-    let (mut second, mut follower) =
-        (lib.start("second", "release"), lib.start("follower", "logs 1 -f"));
-    wait_until("both have spoken", || {
+    let mut second = lib.start("second", "release");
+    let mut follower = lib.start("follower", "logs 1 -f");
+    wait_until("both commands have printed their progress", || {
         lib.read("second.err").contains("waiting for another run")
             && lib.read("follower.out").contains("at the gate")
     });
@@ -127,9 +129,9 @@ fn a_second_call_waits_and_says_so_and_logs_can_be_followed() {
 #[test]
 fn a_terminal_gets_live_progress_and_a_pipe_plain_lines() {
     let lib = Library::new();
-    let on_terminal = |setting| {
+    let on_terminal = |variable| {
         lib.try_sh(&format!(
-            "TERM=xterm {setting} script -qec \"$DEBWRIGHT release --force\" /dev/null"
+            "TERM=xterm {variable} script -qec \"$DEBWRIGHT release --force\" /dev/null"
         ))
         .ok()
     };

@@ -1,4 +1,8 @@
-//! Finding and reading the config.
+//! How the program finds the config and reports errors in it, and the reference config.
+//!
+//! The tests of individual keys are in `crates/model/tests`.
+
+use itertools::Itertools;
 
 use crate::support::library::{CONFIG, HEADER, Library};
 use crate::support::{Ran, Scratch};
@@ -6,10 +10,14 @@ use crate::support::{Ran, Scratch};
 const REFERENCE: &str = include_str!("../../../config.toml");
 
 #[test]
-fn the_reference_config_releases_once_its_urls_are_the_users() {
+fn the_reference_config_releases_once_its_urls_are_replaced() {
     let lib = Library::new();
-    let lists = "cmake_minimum_required(VERSION 3.13)\nproject(tiny C)\ninclude(GNUInstallDirs)\nadd_library(tiny tiny.c)\n\
-        set_target_properties(tiny PROPERTIES SOVERSION 1)\ninstall(TARGETS tiny)\n";
+    let lists = "cmake_minimum_required(VERSION 3.13)\n\
+        project(tiny C)\n\
+        include(GNUInstallDirs)\n\
+        add_library(tiny tiny.c)\n\
+        set_target_properties(tiny PROPERTIES SOVERSION 1)\n\
+        install(TARGETS tiny)\n";
     lib.write("lib/CMakeLists.txt", lists);
     lib.push("CMake", "git mv LICENSE LICENSE.md");
     lib.git("branch master main");
@@ -17,10 +25,11 @@ fn the_reference_config_releases_once_its_urls_are_the_users() {
         + "# define AMD_PLATFORM_REVISION_NUMBER 0\n";
     lib.write("clr/rocclr/utils/versions.hpp", header);
     lib.publish_directory("clr");
-    // On this machine; the tests of targets have the roots.
-    let for_targets = ["distributions =", "packages =", "[project.hsakmt.on.", "verify.timeout"];
-    let lines = REFERENCE.lines().filter(|line| !for_targets.iter().any(|it| line.starts_with(it)));
-    let config = Vec::from_iter(lines).join("\n");
+
+    // The keys for targets are left out, so that the build runs on the host and needs no root.
+    let target_keys = ["distributions =", "packages =", "[project.hsakmt.on.", "verify.timeout"];
+    let is_for_targets = |line: &str| target_keys.iter().any(|key| line.starts_with(key));
+    let config = REFERENCE.lines().filter(|line| !is_for_targets(line)).join("\n");
     lib.write(
         "config.toml",
         config.replace("git@git.example.com:gpu/", "").replace("thunk.git", "lib.git"),
@@ -39,10 +48,10 @@ fn the_reference_configs_commented_keys_are_valid_too() {
         line.starts_with('[')
             || line.split_once(" = ").is_some_and(|(key, _)| !key.contains([' ', '{']))
     };
-    let lines = REFERENCE
+    let uncommented = REFERENCE
         .lines()
         .map(|line| line.strip_prefix("# ").filter(|line| is_setting(line)).unwrap_or(line));
-    let text = lines.filter(|line| !line.starts_with("args")).collect::<Vec<_>>().join("\n");
+    let text = uncommented.filter(|line| !line.starts_with("args")).join("\n");
     assert!(text.contains("\n[http]") && text.contains("\nsigning_keys"));
     scratch.write("config.toml", text);
     assert_eq!(
@@ -76,66 +85,21 @@ fn every_error_points_at_its_line_and_a_misspelt_key_gets_a_suggestion() {
 }
 
 #[test]
-fn bad_values_are_refused_by_name() {
-    let scratch = Scratch::new();
-    for (from, to, message) in [
-        ("\"1.0.0\"", "\"1.2_3\"", "not a base version"),
-        ("\"1.0.0\"", "\"\"", "no base version"),
-        ("\"1.0.0\"", "{ macros = [\"A\", \"B\"] }", "three macros"),
-        ("\"1.0.0\"", "\"1.0.0\"\nstep = 0", "config.toml:13"),
-        ("\"1.0.0\"", "\"1.0.0\"\nrevision_macro = \"TINY_BUILD\"", "two parts"),
-        ("macro = \"TINY_BUILD\"", "", "needs the key `macro`"),
-        ("[project.tiny]", "[project.\"../up\"]", "not a valid project name"),
-        ("[project.tiny]", "[project.\"-rf\"]", "not a valid project name"),
-        ("[project.tiny]", "[project.\"kite.lock\"]", "must not end in \".\" or \".lock\""),
-        ("[project.tiny]", "[project.\"a..b\"]", "must not contain \"..\""),
-        (
-            "state_dir",
-            "parallel_builds = \"2\"\nstate_dir",
-            "a whole number from 1 to 65535, without quotes",
-        ),
-        ("state_dir", "parallel_builds = 0\nstate_dir", "a whole number from 1 to 65535\n"),
-        ("state_dir", "apt.keep = -1\nstate_dir", "a whole number from 1 to"),
-        ("macro =", "step = 1.5\nmacro =", "a whole number from 1 up"),
-        ("maintainer =", "epoch = \"1\"\nmaintainer =", "a whole number from 0 to"),
-        ("run = [", "network = \"yes\"\nrun = [", "true or false, without quotes"),
-        ("[project.tiny]", "[project.tiny]\nchannel = \"a/../b\"", "not a valid channel name"),
-        ("[project.tiny]", "[project.tiny]\nschedule = \"0 0 30 2 *\"", "never"),
-        (
-            "[project.tiny]",
-            "[project.tiny]\ncommit.message = \"To {nwe}\"",
-            "unknown placeholder {nwe}",
-        ),
-        ("[project.tiny]", "[project.tiny]\ncommit.author = \"nobody\"", "Name <"),
-        ("\"main\"", "\"--upload-pack=x\"", "not a valid branch name"),
-        ("\"main\"", "\"a:b\"", "not a valid branch name"),
-        ("\"lib.git\"", "\"--upload-pack=x\"", "not a git URL"),
-        ("\"versions.hpp\"", "\"../versions.hpp\"", "inside the repository"),
-        ("run = [", "args = [\"x\"]\nrun = [", "config.toml:15:8: `args` has no effect"),
-        ("run = [", "timeout = \"soon\"\nrun = [", "not a duration"),
-        ("\"state\"", "\"state", "config.toml:1"),
-        ("= \"main", "=\u{a0}\"main", "U+00A0"),
-        ("[project.tiny]", "apt.signing_keys = \"dummy-key\"\n[project.tiny]", "must be a list"),
-        ("[project.tiny]", "apt.signing_keys = [\"dummy-key\"]\n[project.tiny]", "must be a table"),
-    ] {
-        scratch.write("config.toml", CONFIG.replacen(from, to, 1));
-        scratch.run("check").exits(2).stderr_has(message).never_prints("dummy-key");
-    }
-    scratch.write("config.toml", b"# caf\xe9\n");
-    scratch.run("check").exits(2).stderr_has("config.toml:1:6: this is not UTF-8");
-    scratch.sh("ulimit -v 1000000; ! $DEBWRIGHT -c /dev/zero check 2>err; grep 'larger than the limit' err");
+fn an_endless_config_file_is_refused_without_exhausting_memory() {
+    Scratch::new().sh("ulimit -v 1000000; ! $DEBWRIGHT -c /dev/zero check 2>err
+        grep 'larger than the limit' err");
 }
 
 #[test]
-fn a_config_as_editors_save_it_means_the_same() {
+fn white_space_line_endings_and_encoding_do_not_change_the_config() {
     let lib = Library::new();
     lib.release("");
-    let loose = CONFIG
+    let untidy = CONFIG
         .replace(" = ", "\t=\t")
         .replace("\"main\"", "\" main \"")
         .replace("\"versions.hpp\"", "\"./versions.hpp \"")
         + "[project.tiny.verify]\nabi = \" Warn\"  \n";
-    let windows = format!("\u{feff}{}", loose.replace('\n', "\r\n"));
+    let windows = format!("\u{feff}{}", untidy.replace('\n', "\r\n"));
     for bytes in
         [windows.clone().into_bytes(), windows.encode_utf16().flat_map(u16::to_le_bytes).collect()]
     {
@@ -145,7 +109,7 @@ fn a_config_as_editors_save_it_means_the_same() {
 }
 
 #[test]
-fn the_config_is_found_by_flag_then_variable_then_directory_and_paths_start_at_it() {
+fn the_config_is_found_by_flag_then_variable_then_directory_and_paths_are_relative_to_it() {
     let scratch = Scratch::new();
     for name in ["config", "a/variable", "b/flag"] {
         scratch.write(

@@ -44,8 +44,8 @@ extern "C" __host__ __device__ int tiny_side(void) {
 }
 "#;
 
-/// Stands in for the driver, which this machine does not have.
-const DRIVER: &str = "mkdir -p driver/lib64
+/// Builds a stub of the CUDA driver, so that the tests do not need the real driver.
+const BUILD_DRIVER_STUB: &str = "mkdir -p driver/lib64
 echo 'int cuInit(unsigned flags) { return 77; }' |
     cc -xc - -shared -fPIC -Wl,-soname,libcuda.so.1 -o driver/lib64/libcuda.so.1";
 
@@ -54,37 +54,40 @@ fn check<'a>(report: &'a Value, name: &str) -> &'a Value {
     checks.find(|check| check["name"] == name).unwrap_or_else(|| panic!("no {name} in {report:#}"))
 }
 
-fn package(report: &Value, name: &str) -> String {
+/// Returns the quoted path of a package, for use in a script.
+fn package_path(report: &Value, name: &str) -> String {
     let mut packages = report["packages"].as_array().unwrap().iter();
     let found = packages.find(|package| package["name"] == name);
     found.unwrap_or_else(|| panic!("no {name} in {report:#}"))["path"].to_string()
 }
 
-/// The compilation units in the library's debug package.
+/// Lists the compilation units in the library's debug package.
 fn debug_units(lib: &Library, report: &Value) -> String {
-    let debug = package(report, "libtiny1-dbgsym");
+    let debug = package_path(report, "libtiny1-dbgsym");
     lib.sh(&format!(
         "rm -rf debug; dpkg-deb -x {debug} debug
         find debug -name '*.debug' | xargs readelf --debug-dump=info --dwarf-depth=1 2>/dev/null"
     ))
 }
 
-/// A smoke test that expects these results of `tiny_side` and `cuInit`.
+/// Returns a `verify.run` key whose test expects `tiny_side` to return `side`, and expects the stub
+/// of the driver to be called.
 fn smoke_test(side: u32) -> String {
     let program = format!(
-        "int tiny_side(void), tiny_start(int *); int main(void) {{ return tiny_side() != {side} || tiny_start(0) != 77; }}"
+        "int tiny_side(void), tiny_start(int *); \
+         int main(void) {{ return tiny_side() != {side} || tiny_start(0) != 77; }}"
     );
     format!("run = [\"echo '{program}' >t.c; cc t.c -ltiny; ./a.out\"]")
 }
 
 #[test]
-fn cuda_with_cmake_goes_from_init_to_a_release_and_never_gets_old_host_code() {
+fn cuda_with_cmake_goes_from_init_to_a_release_and_never_gets_stale_host_code() {
     let lib = Library::new();
     lib.write("lib/tiny.h", "#include <cuda_runtime_api.h>\nint tiny_start(int *result);\n");
     let files =
         [("CMakeLists.txt", CMAKE), ("tiny-config.cmake", CMAKE_PACKAGE), ("kernel.cu", KERNEL)];
     lib.describe_build(&files, "");
-    // cmake is outside /usr too, as a script that pip would install.
+    // cmake is also outside /usr, like the wrapper script that pip installs.
     lib.write("venv/bin/cmake", "#!/bin/sh\nexec /usr/bin/cmake \"$@\"\n");
     lib.sh(&format!(
         "chmod +x venv/bin/cmake; cd lib; PATH=$PWD/../venv/bin:{CUDA}/bin:$PATH $DEBWRIGHT init
@@ -100,11 +103,11 @@ fn cuda_with_cmake_goes_from_init_to_a_release_and_never_gets_old_host_code() {
     for name in ["depends", "load", "develop"] {
         assert_eq!(check(&first, name)["status"], "passed", "{first:#}");
     }
-    let control = lib.sh(&format!("dpkg-deb -f {}", package(&first, "libtiny1")));
+    let control = lib.sh(&format!("dpkg-deb -f {}", package_path(&first, "libtiny1")));
     assert!(control.contains("Depends: libc6"), "{control}");
     assert!(debug_units(&lib, &first).contains("kernel.cu"));
 
-    lib.sh(DRIVER);
+    lib.sh(BUILD_DRIVER_STUB);
     lib.set("project.lib.verify", &format!("read_only = ['driver']\n{}", smoke_test(11)));
     assert_eq!(cache(&lib.release("--force")), &json!({ "hits": 1, "misses": 1 }));
 
@@ -114,10 +117,11 @@ fn cuda_with_cmake_goes_from_init_to_a_release_and_never_gets_old_host_code() {
 }
 
 #[test]
-fn cuda_drivers_need_package_external_and_other_undefined_symbols_still_stop() {
+fn cuda_drivers_need_package_external_and_other_undefined_symbols_still_fail() {
     let lib = Library::new();
     let makefile = "libtiny.so.1: kernel.cu
-\tnvcc -Xcompiler -fPIC -shared -Xlinker -soname=$@ $(LDFLAGS) -o $@ kernel.cu -lcuda --cudart shared
+\tnvcc -Xcompiler -fPIC -shared -Xlinker -soname=$@ $(LDFLAGS) -o $@ kernel.cu \
+-lcuda --cudart shared
 install: libtiny.so.1
 \tinstall -D -t $(DESTDIR)$(LIBDIR) libtiny.so.1
 ";
@@ -126,10 +130,10 @@ install: libtiny.so.1
         "project.tiny.build",
         &format!("read_only = ['{CUDA}']\nenv.PATH = '{CUDA}/bin:/usr/bin'"),
     );
-    let advice = "add \"libcuda.so.1\" to package.external";
-    let row = lib.checked("external");
-    assert!(row.starts_with("failed") && row.contains(advice), "{row}");
-    lib.run("release").exits(1).stderr_has(advice).stderr_has("add \"libcudart.so.12\"");
+    let hint = "add \"libcuda.so.1\" to package.external";
+    let external = lib.checked("external");
+    assert!(external.starts_with("failed") && external.contains(hint), "{external}");
+    lib.run("release").exits(1).stderr_has(hint).stderr_has("add \"libcudart.so.12\"");
 
     lib.set("project.tiny.package", "external = ['libcuda.so.1', 'libcudart.so.12']");
     lib.run("check").ok();
@@ -146,7 +150,7 @@ install: libtiny.so.1
 }
 
 #[test]
-fn hip_gets_our_flags_and_is_cached_with_both_of_its_sides() {
+fn hip_gets_the_default_flags_and_is_recompiled_if_host_or_device_code_changes() {
     let lib = Library::quick();
     let source = r#"#ifndef __OPTIMIZE__
 #error our flags are missing
@@ -182,7 +186,12 @@ fn fortran_is_optimised_and_gets_debug_info() {
     let cmake = "cmake_minimum_required(VERSION 3.13)\nproject(tiny Fortran)
 add_library(tiny SHARED sum.F90)\nset_target_properties(tiny PROPERTIES SOVERSION 1)
 install(TARGETS tiny)\n";
-    let source = "#ifndef __OPTIMIZE__\n#error flags\n#endif\ninteger function tiny_sum()\ntiny_sum = OWN\nend function\n";
+    let source = "#ifndef __OPTIMIZE__\n\
+        #error flags\n\
+        #endif\n\
+        integer function tiny_sum()\n\
+        tiny_sum = OWN\n\
+        end function\n";
     lib.describe_build(
         &[("CMakeLists.txt", cmake), ("sum.F90", source)],
         "'-DCMAKE_Fortran_FLAGS=-DOWN=1'",
@@ -192,7 +201,7 @@ install(TARGETS tiny)\n";
 }
 
 #[test]
-fn init_says_when_the_gpu_compiler_is_missing() {
+fn init_reports_a_missing_gpu_compiler() {
     let lib = Library::new();
     lib.describe_build(&[("CMakeLists.txt", CMAKE)], "");
     let init = Ran::of(lib.debwright("init").current_dir(lib.path("lib"))).ok();

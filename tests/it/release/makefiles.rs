@@ -2,10 +2,11 @@
 
 use crate::support::library::Library;
 
-const LINK: &str =
+const LINK_COMMAND: &str =
     "\t$(CC) $(CPPFLAGS) $(CFLAGS) $(LDFLAGS) -fPIC -shared -Wl,-soname,libtiny.so.1 -o $@ $<\n";
 
-/// Releases, and returns the directory that the library is installed in.
+/// Releases the library, and returns its directory in the package. The multiarch triplet is shown
+/// as `TRIPLET`.
 #[track_caller]
 fn installs_to(files: &[(&str, &str)], args: &str) -> String {
     let lib = Library::new();
@@ -16,7 +17,7 @@ fn installs_to(files: &[(&str, &str)], args: &str) -> String {
 }
 
 #[test]
-fn a_variable_that_says_where_to_install_is_ours() {
+fn a_variable_that_names_the_install_directory_is_overridden() {
     for (assignment, directory) in [
         ("LIBDIR := /usr/local/lib", "$(DESTDIR)$(LIBDIR)"),
         ("LIBDIR = usr/lib", "\"$(DESTDIR)\"/$(LIBDIR)"),
@@ -25,18 +26,21 @@ fn a_variable_that_says_where_to_install_is_ours() {
         ("LIBDIR = /opt/lib", "$$DESTDIR$$LIBDIR"),
     ] {
         let makefile = format!(
-            "{assignment}\nlibtiny.so.1: tiny.c\n{LINK}install:\n\tinstall -D -t {directory} libtiny.so.1\n"
+            "{assignment}\n\
+             libtiny.so.1: tiny.c\n\
+             {LINK_COMMAND}install:\n\
+             \tinstall -D -t {directory} libtiny.so.1\n"
         );
         assert_eq!(installs_to(&[("Makefile", &makefile)], ""), "/usr/lib/TRIPLET", "{assignment}");
     }
 }
 
 #[test]
-fn a_variable_that_the_makefile_has_for_its_own_use_is_left_to_it() {
+fn a_variable_that_the_makefile_uses_internally_is_not_overridden() {
     let install = "install:\n\tinstall -D -t $(DESTDIR)$(PREFIX)/lib lib/libtiny.so.1\n";
     for assignment in ["LIBDIR := ../lib", "LIBDIR ?= ../lib", "LIBDIR = $(CURDIR)/../lib"] {
         let inner = format!(
-            "{assignment}\n$(LIBDIR)/libtiny.so.1: ../tiny.c\n\tmkdir -p $(LIBDIR)\n{LINK}"
+            "{assignment}\n$(LIBDIR)/libtiny.so.1: ../tiny.c\n\tmkdir -p $(LIBDIR)\n{LINK_COMMAND}"
         );
         let outer = format!(
             "PREFIX = /usr/local\nall:\n\t$(MAKE) -C src\n{}",
@@ -50,7 +54,10 @@ fn a_variable_that_the_makefile_has_for_its_own_use_is_left_to_it() {
         ("prefix =\nCC = $(prefix)cc", "$(DESTDIR)/usr/lib"),
     ] {
         let makefile = format!(
-            "{assignments}\nlibtiny.so.1: tiny.c\n{LINK}install:\n\tinstall -D -t {directory} libtiny.so.1\n"
+            "{assignments}\n\
+             libtiny.so.1: tiny.c\n\
+             {LINK_COMMAND}install:\n\
+             \tinstall -D -t {directory} libtiny.so.1\n"
         );
         assert_eq!(installs_to(&[("Makefile", &makefile)], ""), "/usr/lib", "{assignments}");
     }
@@ -59,8 +66,12 @@ fn a_variable_that_the_makefile_has_for_its_own_use_is_left_to_it() {
 #[test]
 fn a_variable_with_two_meanings_in_one_tree_is_left_to_each_makefile() {
     let library = format!(
-        "prefix ?= /usr/local\nLIBDIR ?= $(prefix)/lib\nlibdir ?= $(LIBDIR)\nlibtiny.so.1: ../tiny.c\n{LINK}\
-         install: libtiny.so.1\n\tinstall -D -t $(DESTDIR)$(libdir) $<\n"
+        "prefix ?= /usr/local\n\
+         LIBDIR ?= $(prefix)/lib\n\
+         libdir ?= $(LIBDIR)\n\
+         libtiny.so.1: ../tiny.c\n\
+         {LINK_COMMAND}install: libtiny.so.1\n\
+         \tinstall -D -t $(DESTDIR)$(libdir) $<\n"
     );
     for (assignment, installed) in [
         ("LIBDIR := ../lib", "lib tools"),
@@ -79,15 +90,19 @@ fn a_variable_with_two_meanings_in_one_tree_is_left_to_each_makefile() {
 }
 
 #[test]
-fn flags_in_args_reach_the_compiler_beside_those_that_the_makefile_adds() {
-    let source = "#include <number.h>\nint tiny_build(void) { return TINY_BUILD * CHOSEN * __OPTIMIZE__; }\n";
+fn flags_in_args_reach_the_compiler_together_with_the_makefiles_flags() {
+    let source = "#include <number.h>\n\
+        int tiny_build(void) { return TINY_BUILD * CHOSEN * __OPTIMIZE__; }\n";
     for assignment in [
         "CFLAGS += -Iinclude",
         "CFLAGS := -Iinclude $(CFLAGS)",
         "CFLAGS = -O0\nCPPFLAGS += -Iinclude",
     ] {
         let makefile = format!(
-            "{assignment}\nlibtiny.so.1: tiny.c\n{LINK}install:\n\tinstall -D -t $(DESTDIR)$(LIBDIR) libtiny.so.1\n"
+            "{assignment}\n\
+             libtiny.so.1: tiny.c\n\
+             {LINK_COMMAND}install:\n\
+             \tinstall -D -t $(DESTDIR)$(LIBDIR) libtiny.so.1\n"
         );
         let files = [
             ("Makefile", &*makefile),
@@ -99,10 +114,13 @@ fn flags_in_args_reach_the_compiler_beside_those_that_the_makefile_adds() {
 }
 
 #[test]
-fn asking_make_leaves_nothing_in_the_checkout_that_is_built() {
+fn probing_the_makefile_leaves_nothing_in_the_checkout() {
     let makefile = format!(
-        "LIBDIR = /opt/lib\nKEPT := $(shell [ -e kept ] || echo $(LIBDIR) >kept; cat kept)\n\
-         libtiny.so.1: tiny.c\n{LINK}install:\n\tmkdir -p $(DESTDIR)$(LIBDIR); cp libtiny.so.1 $(DESTDIR)$(KEPT)\n"
+        "LIBDIR = /opt/lib\n\
+         KEPT := $(shell [ -e kept ] || echo $(LIBDIR) >kept; cat kept)\n\
+         libtiny.so.1: tiny.c\n\
+         {LINK_COMMAND}install:\n\
+         \tmkdir -p $(DESTDIR)$(LIBDIR); cp libtiny.so.1 $(DESTDIR)$(KEPT)\n"
     );
     assert_eq!(installs_to(&[("Makefile", &makefile)], ""), "/usr/lib/TRIPLET");
 }

@@ -1,4 +1,4 @@
-//! A release from end to end, and the commands around it.
+//! Releases from end to end, and the commands that prepare and inspect them.
 
 pub mod building;
 pub mod cache;
@@ -6,13 +6,13 @@ mod cache_edits;
 pub mod changes;
 mod commands;
 mod config;
+mod diff_and_find;
 mod flags;
 mod gpu;
 mod init;
 mod makefiles;
 mod numbers;
-mod own_tests;
-mod questions;
+mod project_tests;
 mod real_library;
-mod trials;
+mod trial_builds;
 mod unsafe_defaults;

@@ -7,8 +7,9 @@ use crate::support::Scratch;
 use crate::support::library::Library;
 
 #[test]
-fn a_release_bumps_commits_builds_tags_and_posts() {
-    let (lib, receiver) = (Library::new(), Receiver::start());
+fn a_release_bumps_commits_builds_tags_and_notifies() {
+    let lib = Library::new();
+    let receiver = Receiver::start();
     lib.set(
         "project.tiny.commit",
         "message = \"T-2 - From {old} to {new}.\"\nauthor = \"Bot <bot@example.com>\"",
@@ -30,18 +31,22 @@ fn a_release_bumps_commits_builds_tags_and_posts() {
         "Bot <bot@example.com> T-2 - From 1917 to 1918."
     );
     let trailers = lib.git("log -1 --format='%(trailers)'");
-    let start = format!(
-        "Debwright-Project: tiny\nDebwright-Version: 1.0.0+1918-1\nDebwright-Source: {source}\nDebwright-Run: "
+    let first_trailers = format!(
+        "Debwright-Project: tiny\n\
+         Debwright-Version: 1.0.0+1918-1\n\
+         Debwright-Source: {source}\n\
+         Debwright-Run: "
     );
-    assert!(trailers.starts_with(&start), "{trailers}");
+    assert!(trailers.starts_with(&first_trailers), "{trailers}");
     lib.git("fsck --strict");
 
     assert_eq!(lib.packaged_build(&report), 1918);
-    let times = format!(
-        "dpkg-deb --fsys-tarfile {} | tar -tv --utc --full-time | awk '{{ print $4, $5 }}' | sort -u",
+    let list_times = format!(
+        "dpkg-deb --fsys-tarfile {} | tar -tv --utc --full-time | awk '{{ print $4, $5 }}' | \
+         sort -u",
         report["packages"][0]["path"]
     );
-    assert_eq!(lib.sh(&times), lib.git("log -1 --format=%cd --date=format:'%F %T'"));
+    assert_eq!(lib.sh(&list_times), lib.git("log -1 --format=%cd --date=format:'%F %T'"));
     for package in report["packages"].as_array().unwrap() {
         assert_eq!(
             package["sha256"],
@@ -57,11 +62,14 @@ fn a_release_bumps_commits_builds_tags_and_posts() {
 }
 
 #[test]
-fn the_commit_keeps_line_endings_the_bom_and_the_mode_whatever_git_is_told() {
+fn the_bump_keeps_line_endings_the_bom_and_the_mode_despite_autocrlf() {
     let lib = Library::new();
     let header = |number| {
         format!(
-            "\u{feff}// 1917\r\n#define TINY_BUILD_OLD 11917\n#\tdefine TINY_BUILD ({number}U) /* x */\r\n// end"
+            "\u{feff}// 1917\r\n\
+             #define TINY_BUILD_OLD 11917\n\
+             #\tdefine TINY_BUILD ({number}U) /* x */\r\n\
+             // end"
         )
     };
     lib.write("lib/versions.hpp", header(1917));
@@ -78,12 +86,13 @@ fn a_second_definition_stops_the_release_before_any_commit() {
     let tip = lib.push("Twice", "echo '#define TINY_BUILD 5' >>versions.hpp");
     let report =
         lib.run("--json release").exits(1).stderr_has("versions.hpp:2, versions.hpp:4").json();
-    assert_eq!((&report["outcome"], &report["error"]["step"]), (&json!("failed"), &json!("plan")));
+    assert_eq!(report["outcome"], "failed");
+    assert_eq!(report["error"]["step"], "plan");
     assert_eq!(lib.git("rev-parse main"), tip);
 }
 
 #[test]
-fn step_build_and_bump_choose_the_number() {
+fn the_step_key_and_the_build_and_bump_flags_choose_the_version() {
     let lib = Library::new();
     lib.run("release --bump minor").exits(2).stderr_has("base.macros");
     lib.run("release --bump revision").exits(2).stderr_has("revision_macro");
@@ -111,7 +120,7 @@ fn step_build_and_bump_choose_the_number() {
 }
 
 #[test]
-fn the_number_rises_although_the_header_was_put_back_and_the_state_is_lost() {
+fn the_number_rises_even_if_the_header_is_reverted_and_the_state_is_lost() {
     let lib = Library::new();
     lib.release("");
     lib.push("Put it back", "sed -i s/1918/1900/ versions.hpp; echo >>tiny.c");
@@ -120,7 +129,7 @@ fn the_number_rises_although_the_header_was_put_back_and_the_state_is_lost() {
 }
 
 #[test]
-fn a_base_that_falls_is_refused_before_the_push() {
+fn a_lower_base_version_is_refused_before_the_push() {
     let lib = Library::new();
     lib.release("");
     lib.edit("config.toml", "1.0.0", "1.0.0-rc.1");
@@ -131,13 +140,17 @@ fn a_base_that_falls_is_refused_before_the_push() {
 }
 
 #[test]
-fn a_hook_that_wants_a_change_id_sees_the_same_one_on_every_try() {
+fn a_hook_that_requires_a_change_id_sees_the_same_id_on_every_attempt() {
     let lib = Library::new();
-    lib.write("lib.git/hooks/pre-receive", r#"#!/bin/sh
+    lib.write(
+        "lib.git/hooks/pre-receive",
+        r#"#!/bin/sh
 read -r _ new ref; [ "$ref" = refs/heads/main ] || exit 0
-git log -1 --format='%(trailers)' "$new" | grep -E '^Change-Id: I[0-9a-f]{40}$' >>../ids || { echo missing Change-Id; exit 1; }
+git log -1 --format='%(trailers)' "$new" | grep -E '^Change-Id: I[0-9a-f]{40}$' >>../ids ||
+    { echo missing Change-Id; exit 1; }
 [ ! -e ../frozen ] || { echo the branch is frozen; exit 1; }
-"#);
+"#,
+    );
     lib.sh("chmod +x lib.git/hooks/pre-receive; touch frozen");
     lib.run("release").exits(1).stderr_has("missing Change-Id");
     lib.set(

@@ -1,9 +1,10 @@
-//! With default settings, what could harm a client or a secret stops the release or is repaired.
+//! By default, anything that could harm a client or leak a secret is fixed or stops the release.
 
+use crate::faults::remotes::httpd;
 use crate::support::Ran;
 use crate::support::library::Library;
 
-/// The release fails with this message, and has spent no number.
+/// Asserts that `release` and `check` fail with this message, and that no build number is used up.
 #[track_caller]
 fn assert_stops_before_the_bump(lib: &Library, message: &str) {
     let bumps = lib.bumps();
@@ -12,7 +13,8 @@ fn assert_stops_before_the_bump(lib: &Library, message: &str) {
     lib.run("check").exits(1).stdout_has(message);
 }
 
-fn first_package(lib: &Library, run: u32, name: &str) -> String {
+/// Returns the path of a package that the run has made.
+fn package_path(lib: &Library, run: u32, name: &str) -> String {
     lib.sh(&format!("ls state/runs/{run}/packages/{name}_*.deb"))
 }
 
@@ -27,7 +29,7 @@ fn smoke_tests_run_although_the_install_tests_are_off() {
 }
 
 #[test]
-fn smoke_tests_that_lack_a_path_stop_the_release_before_the_bump() {
+fn a_missing_path_for_the_smoke_tests_stops_the_release_before_the_bump() {
     let lib = Library::quick();
     lib.set("project.tiny.verify", "run = ['true']\nread_only = ['driver']");
     assert_stops_before_the_bump(&lib, "verify.read_only names");
@@ -36,7 +38,7 @@ fn smoke_tests_that_lack_a_path_stop_the_release_before_the_bump() {
 }
 
 #[test]
-fn a_commit_that_a_copy_of_the_config_has_released_still_reaches_the_real_repository() {
+fn a_commit_that_another_instance_has_released_is_still_released_here() {
     let lib = Library::quick();
     lib.write("copy.toml", lib.read("config.toml").replace("\"state\"", "\"other-state\""));
     lib.release("");
@@ -45,7 +47,7 @@ fn a_commit_that_a_copy_of_the_config_has_released_still_reaches_the_real_reposi
     let report = lib.release("");
     assert_eq!(report["version"], "1.0.0+1920-1");
     lib.run("show 2").ok().stdout_has("Change a comment");
-    // Neither instance takes the other's releases for changes.
+    // Neither instance counts the other's releases as changes.
     assert_eq!(lib.json("release -c copy.toml")["outcome"], "unchanged");
     assert_eq!(lib.json("release")["outcome"], "unchanged");
 }
@@ -59,7 +61,7 @@ fn a_higher_version_in_the_distribution_stops_the_release_and_init_writes_the_ep
     lib.set("project.numa.package", "epoch = 1");
     assert_eq!(lib.release("")["version"], "1:1.0.0+1918-1");
 
-    // Only the build shows these names.
+    // Here the names of the packages are only known after the build.
     let lib = Library::quick();
     lib.push("Rename the library", "sed -i s/libtiny/libnuma/g build.sh");
     lib.run("release")
@@ -76,7 +78,7 @@ fn a_higher_version_in_the_distribution_stops_the_release_and_init_writes_the_ep
 }
 
 #[test]
-fn private_settings_stay_private() {
+fn private_files_in_etc_keep_their_restrictive_modes() {
     let lib = Library::quick();
     lib.append(
         "lib/build.sh",
@@ -86,7 +88,7 @@ fn private_settings_stay_private() {
     );
     lib.push("Install settings", "");
     lib.release("");
-    let package = first_package(&lib, 1, "libtiny-common");
+    let package = package_path(&lib, 1, "libtiny-common");
     let modes = lib.sh(&format!(
         "dpkg-deb -c {package} | awk '/^-/ && !/doc|lintian/ {{ print $1, $6 }}' | sort -k2"
     ));
@@ -102,7 +104,7 @@ fn code_for_the_build_machines_processor_is_released_only_on_request() {
     assert_stops_before_the_bump(&lib, "build.allow_native");
     lib.edit("config.toml", " -march=native", "");
 
-    // A program that is not installed may use it.
+    // A program that is not installed may use `-march=native`.
     lib.push("Add a benchmark", "echo 'cc -march=native -c tiny.c -o benchmark.o' >>build.sh");
     lib.release("");
 
@@ -131,10 +133,10 @@ fn a_library_that_needs_an_executable_stack_is_released_only_on_request() {
 }
 
 #[test]
-fn a_run_path_into_the_working_directory_stops_the_release() {
-    for run_path in [".", "/usr/lib:", "lib"] {
+fn a_runpath_into_the_working_directory_stops_the_release() {
+    for runpath in [".", "/usr/lib:", "lib"] {
         let lib = Library::quick();
-        lib.push("Add a run path", &format!("sed -i 's|-fPIC|& -Wl,-rpath,{run_path}|' build.sh"));
+        lib.push("Add a run path", &format!("sed -i 's|-fPIC|& -Wl,-rpath,{runpath}|' build.sh"));
         lib.run("release")
             .exits(1)
             .stderr_has("would load libraries from a user's working directory");
@@ -151,7 +153,7 @@ fn maintainer_scripts_lose_windows_line_endings_and_must_parse() {
     lib.push("Add a script", "");
     lib.set("project.tiny.package", "scripts.prerm = 'prerm'");
     lib.release("");
-    let package = first_package(&lib, 1, "libtiny1");
+    let package = package_path(&lib, 1, "libtiny1");
     assert_eq!(lib.sh(&format!("dpkg-deb -e {package} control; control/prerm remove")), "removed");
 
     lib.push("Break the script", "sed -i '$d' prerm");
@@ -171,16 +173,17 @@ fn a_program_whose_interpreter_clients_would_lack_stops_the_release() {
 
 #[test]
 fn packaging_and_the_depends_check_agree_on_who_provides_a_library() {
-    // libnuma1 is where the loader looks. gcc's package has a liblto_plugin.so, but elsewhere.
+    // libnuma1's library is on the loader's search path. gcc's liblto_plugin.so is not.
     let lib = Library::new();
     lib.append(
         "lib/build.sh",
         "cc -shared -xc /dev/null -Wl,-soname,liblto_plugin.so -o stub.so
-        cc -shared -fPIC -Wl,-soname,libtiny.so.1,--no-as-needed -o $DESTDIR$LIBDIR/libtiny.so.1.0 tiny.c ./stub.so -lnuma\n",
+        cc -shared -fPIC -Wl,-soname,libtiny.so.1,--no-as-needed -o \
+            $DESTDIR$LIBDIR/libtiny.so.1.0 tiny.c ./stub.so -lnuma\n",
     );
     lib.push("Link more", "");
-    let advice = "add \"liblto_plugin.so\" to package.external";
-    lib.run("release").exits(1).stderr_has(advice);
+    let hint = "add \"liblto_plugin.so\" to package.external";
+    lib.run("release").exits(1).stderr_has(hint);
 
     lib.set(
         "project.tiny.package",
@@ -188,7 +191,7 @@ fn packaging_and_the_depends_check_agree_on_who_provides_a_library() {
     );
     lib.run("release")
         .exits(1)
-        .stderr_has(advice)
+        .stderr_has(hint)
         .stderr_has("does not depend on libnuma1")
         .never_prints("depend on gcc");
 
@@ -203,7 +206,7 @@ fn packaging_and_the_depends_check_agree_on_who_provides_a_library() {
 #[test]
 fn no_process_has_a_git_password_among_its_arguments() {
     let lib = Library::quick();
-    let (_server, port) = crate::faults::remotes::httpd(&lib, false);
+    let (_server, port) = httpd(&lib, false);
     lib.write("users", "bot:dummy:token/1\ndummy-lone-token:\n");
     // git writes the arguments of every program that it starts into this file.
     let traced = |arguments: &str| {

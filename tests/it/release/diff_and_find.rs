@@ -1,30 +1,33 @@
-//! `diff` and `find`.
+//! `diff`, which compares two releases, and `find`, which finds the release with a change.
 
 use serde_json::{Value, json};
 
 use crate::support::library::Library;
 
+/// Pushes a commit that exports a new function, and returns the ID of the commit.
 fn export(library: &Library, message: &str, name: &str) -> String {
     library.push(message, &format!("echo 'int {name}(void) {{ return 1; }}' >>tiny.c"))
 }
 
+/// Returns the list of one field of each item.
 fn column(list: &Value, field: &str) -> Value {
     list.as_array().unwrap().iter().map(|item| item[field].clone()).collect()
 }
 
-/// Each match as "summary, build number: channels".
+/// Runs `find`, and formats each match as "summary, build number: channels".
 fn found(library: &Library, text: &str) -> Vec<String> {
-    let found = library.json(&format!("find {text}"));
-    let line = |it: &Value| {
-        let version = it["release"]["version"].as_str().map_or("none", |version| &version[6..10]);
-        let channels = column(&it["channels"], "name").to_string().replace(['"', '[', ']'], "");
-        format!("{}, {version}: {channels}", it["summary"].as_str().unwrap())
+    let result = library.json(&format!("find {text}"));
+    let line = |entry: &Value| {
+        let version =
+            entry["release"]["version"].as_str().map_or("none", |version| &version[6..10]);
+        let channels = column(&entry["channels"], "name").to_string().replace(['"', '[', ']'], "");
+        format!("{}, {version}: {channels}", entry["summary"].as_str().unwrap())
     };
-    found["matches"].as_array().unwrap().iter().map(line).collect()
+    result["matches"].as_array().unwrap().iter().map(line).collect()
 }
 
 #[test]
-fn answers_outlive_the_runs_and_the_packages() {
+fn diff_and_find_work_after_the_runs_and_packages_are_pruned() {
     let library = Library::new();
     library.set("apt", "keep = 1");
     library.write("tools/cc", "#!/bin/sh\n[ \"$1\" = --version ] && echo cc 1 || exec cc \"$@\"\n");
@@ -51,14 +54,15 @@ fn answers_outlive_the_runs_and_the_packages() {
     library.sh("rm -r state/runs; test $(find state/apt/pool -name '*1918*' | wc -l) = 0");
 
     let diff = library.json("diff 1918 nightly");
-    assert_eq!((&diff["to"]["version"], &diff["warnings"]), (&json!("1.0.0+1921-1"), &json!([])));
+    assert_eq!(diff["to"]["version"], "1.0.0+1921-1");
+    assert_eq!(diff["warnings"], json!([]));
     let summaries = ["Größere queues", "Add a queue", "Drop what nobody calls", "Try something"];
     assert_eq!(column(&diff["gained"]["changes"], "summary"), json!(summaries));
-    assert_eq!((&diff["gained"]["releases"], &diff["lost"]["releases"]), (&json!(3), &json!(0)));
+    assert_eq!(diff["gained"]["releases"], 3);
+    assert_eq!(diff["lost"]["releases"], 0);
     let accepted = &diff["gained"]["accepted_breaks"][0];
-    assert!(
-        accepted["release"] == "1.0.0+1920-1" && accepted["what"].to_string().contains("doomed")
-    );
+    assert_eq!(accepted["release"], "1.0.0+1920-1");
+    assert!(accepted["what"].to_string().contains("doomed"));
     assert_eq!(diff["exports"][0]["added"], json!(["queue", "room", "wave"]));
     assert_eq!(diff["exports"][0]["removed"], json!(["doomed"]));
     assert_eq!(
@@ -70,9 +74,9 @@ fn answers_outlive_the_runs_and_the_packages() {
     assert!(diff["packages"][1]["to_size"].as_u64() > diff["packages"][1]["from_size"].as_u64());
     assert_eq!(column(&diff["toolchain"], "to"), json!(["cc 2"]));
 
-    let back = library.json("diff 1.0.0+1921 stable");
-    assert_eq!(back["lost"]["changes"].as_array().unwrap().len(), 2);
-    assert_eq!(back["exports"][0]["added"], json!(["doomed", "passing"]));
+    let reverse = library.json("diff 1.0.0+1921 stable");
+    assert_eq!(reverse["lost"]["changes"].as_array().unwrap().len(), 2);
+    assert_eq!(reverse["exports"][0]["added"], json!(["doomed", "passing"]));
     library
         .run("diff stable nightly")
         .ok()
@@ -89,7 +93,9 @@ fn answers_outlive_the_runs_and_the_packages() {
     assert_eq!(found(&library, &queue[..7].to_uppercase()), queues[..1]);
     assert_eq!(found(&library, "queues größere"), queues[1..]);
     for text in ["TINY-2", "'queue OR doomed'", "'\"; drop*'", "'text:queue'", "0000000"] {
-        assert!(found(&library, text).len() <= usize::from(text.contains("drop")), "{text}");
+        // Query syntax has no effect, but the word "drop" does occur in one summary.
+        let most_matches = usize::from(text.contains("drop"));
+        assert!(found(&library, text).len() <= most_matches, "{text}");
     }
     library.run("find TINY-123").ok().stdout_has("1.0.0+1920-1").never_prints("stable");
     library.run("find TINY-2").ok().stdout_has("No release contains");
@@ -98,7 +104,7 @@ fn answers_outlive_the_runs_and_the_packages() {
 }
 
 #[test]
-fn a_withdrawn_release_passes_on_only_what_stays_on_the_branch() {
+fn later_releases_contain_only_the_withdrawn_changes_that_stay_on_the_branch() {
     let library = Library::new();
     library.release("");
     library.push("Keep this", "echo >kept");
@@ -112,26 +118,26 @@ fn a_withdrawn_release_passes_on_only_what_stays_on_the_branch() {
 
     assert_eq!(found(&library, "this"), ["Erase this, 1919: ", "Keep this, 1919: nightly"]);
     library.run("find erase").stdout_has("1.0.0+1919-1 (withdrawn from nightly)");
-    let changes = |call: &str, side: &str| column(&library.json(call)[side]["changes"], "summary");
+    let changes =
+        |command: &str, side: &str| column(&library.json(command)[side]["changes"], "summary");
     assert_eq!(changes("diff 1918 1920", "gained"), json!(["Add that", "Keep this"]));
     assert_eq!(changes("diff 1919 1920", "gained"), json!(["Add that"]));
     assert_eq!(changes("diff 1919 1920", "lost"), json!(["Erase this"]));
 }
 
 #[test]
-fn what_the_notes_leave_out_is_found_and_what_was_not_released_is_not() {
+fn find_covers_changes_that_the_notes_omit_and_marks_unreleased_commits() {
     let library = Library::new();
     library.release("");
     library.json("promote 1918 --to stable");
-    let merge = library.sh(
-        "cd lib; git pull -q; git switch -qc side
-        for n in $(seq 305); do echo $n >count; git add count; git commit -qm \"TINY-$n - Count to $n\"; done
-        git switch -q main; git merge -q --no-ff -m 'Merge the count' side; git push -q; git rev-parse HEAD",
-    );
-    assert_eq!(
-        library.json(&format!("show {}", library.release("")["run"]))["notes"]["more_changes"],
-        5
-    );
+    let merge = library.sh("cd lib; git pull -q; git switch -qc side
+        for n in $(seq 305); do
+            echo $n >count; git add count; git commit -qm \"TINY-$n - Count to $n\"
+        done
+        git switch -q main; git merge -q --no-ff -m 'Merge the count' side
+        git push -q; git rev-parse HEAD");
+    let report = library.release("");
+    assert_eq!(library.json(&format!("show {}", report["run"]))["notes"]["more_changes"], 5);
     let broken = library.push("TINY-900 - Break the build", "echo false >>build.sh");
     library.run("release").exits(1);
 
@@ -141,10 +147,8 @@ fn what_the_notes_leave_out_is_found_and_what_was_not_released_is_not() {
     assert!(found(&library, "TINY-900").is_empty());
     assert_eq!(library.json("find count")["more"], true);
     let gained = library.json("diff stable nightly")["gained"].take();
-    assert_eq!(
-        (gained["changes"].as_array().unwrap().len(), &gained["more"]),
-        (305, &json!(false))
-    );
+    assert_eq!(gained["changes"].as_array().unwrap().len(), 305);
+    assert_eq!(gained["more"], false);
     library
         .run("diff 1919 1920")
         .exits(1)
@@ -171,7 +175,7 @@ fn status_shows_a_failure_until_a_release_succeeds() {
     library.json("promote 1918 --to stable");
     library.run("status").ok().stdout_has("promoted").stdout_has("failed in build");
     assert_eq!(library.json("status")["projects"][0]["failure"]["run"], 2);
-    library.push("Mend the build", "sed -i '$d' build.sh");
+    library.push("Fix the build", "sed -i '$d' build.sh");
     library.release("--force");
     library.run("status").ok().never_prints("failed");
 }

@@ -2,8 +2,9 @@
 
 use crate::support::library::Library;
 
-/// `files` describe a build whose one test runs `test.sh` from the source directory.
-fn runs_the_tests_of(files: &[(&str, &str)]) {
+/// Asserts that the tests run only with `build.test`, that a failure stops the release, and that
+/// they cannot see the config. `files` describe a build whose only test runs `test.sh`.
+fn assert_runs_tests(files: &[(&str, &str)]) {
     let lib = Library::new();
     lib.write("lib/test.sh", "echo the answer is wrong; exit 1\n");
     lib.describe_build(files, "");
@@ -13,9 +14,9 @@ fn runs_the_tests_of(files: &[(&str, &str)]) {
     lib.run("release --force").exits(1).stderr_has("the answer is wrong");
     assert_eq!(lib.tags().len(), 1);
 
-    let hidden = lib.path("config.toml");
-    lib.write("lib/test.sh", format!("test ! -e {hidden:?}\n"));
-    lib.push("Mend the test", "");
+    let config = lib.path("config.toml");
+    lib.write("lib/test.sh", format!("test ! -e {config:?}\n"));
+    lib.push("Fix the test", "");
     lib.release("");
 }
 
@@ -28,26 +29,26 @@ install(TARGETS tiny)
 ";
 
 #[test]
-fn with_ctest() {
+fn a_failing_ctest_test_stops_the_release() {
     let test = "enable_testing()\nadd_test(answer sh ${CMAKE_SOURCE_DIR}/test.sh)\n";
-    runs_the_tests_of(&[("CMakeLists.txt", &format!("{CMAKE}{test}"))]);
+    assert_runs_tests(&[("CMakeLists.txt", &format!("{CMAKE}{test}"))]);
 }
 
 #[test]
-fn with_meson() {
+fn a_failing_meson_test_stops_the_release() {
     let build = "project('tiny', 'c')
         shared_library('tiny', 'tiny.c', version: '1.0.0', install: true)
         test('answer', find_program('sh'), args: files('test.sh'))";
-    runs_the_tests_of(&[("meson.build", build)]);
+    assert_runs_tests(&[("meson.build", build)]);
 }
 
 #[test]
-fn with_make() {
-    runs_the_tests_of(&[("Makefile", "all:\ninstall:\n\tsh build.sh\ncheck:\n\tsh test.sh\n")]);
+fn a_failing_make_check_stops_the_release() {
+    assert_runs_tests(&[("Makefile", "all:\ninstall:\n\tsh build.sh\ncheck:\n\tsh test.sh\n")]);
 }
 
 #[test]
-fn a_project_without_any_test_is_no_pass() {
+fn a_project_without_any_test_fails() {
     for file in [("CMakeLists.txt", CMAKE), ("meson.build", "project('tiny', 'c')")] {
         let lib = Library::new();
         lib.describe_build(&[file], "");
@@ -57,7 +58,7 @@ fn a_project_without_any_test_is_no_pass() {
 }
 
 #[test]
-fn the_key_is_refused_beside_lines_of_ones_own() {
+fn build_test_is_refused_together_with_build_run() {
     let lib = Library::new();
     lib.set("project.tiny.build", "test = true");
     lib.run("release").exits(2).stderr_has("`test` has no effect with `run`");
