@@ -55,7 +55,7 @@ pub fn promotion(
         };
         if !planned.is_due {
             if !matches!(request.selection, Selection::All(_)) {
-                sentences.push(format!("{to} already offers {release}."));
+                sentences.push(format!("{to} already has {release}."));
             }
             continue;
         }
@@ -109,7 +109,7 @@ pub fn rollback(session: Session, journal: &Journal, request: RollbackRequest) -
     }
     let listing = repositories.listing(channel)?;
     let is_published = listing.publications.iter().any(|publication| publication.id() == *release);
-    ensure!(is_published, Diagnostic::conflict(format!("{channel} does not offer {release}")));
+    ensure!(is_published, Diagnostic::conflict(format!("{channel} does not have {release}")));
     let plan = rollback_plan::plan(session, &request)?;
 
     // For each project: the withdrawn versions, and the version that is current afterwards.
@@ -181,7 +181,7 @@ fn describe_remaining(
     let open = journal.open_release(project)?.filter(|run| run.channel == *channel);
     let run = match open.and_then(|run| run.id) {
         Some(run) if !journal.is_release(run)? => run,
-        _ => return Ok(format!("Then {channel} offers {remaining}.")),
+        _ => return Ok(format!("Afterwards, {channel} will have {remaining}.")),
     };
 
     let open = journal.existing_run(run)?;
@@ -189,12 +189,12 @@ fn describe_remaining(
     Ok(if open.outcome == Outcome::Running {
         format!(
             "Run {run} is under way, and the rollback waits for it. If that run succeeds, \
-             {channel} then offers {project} {upcoming}, which is not withdrawn. Otherwise \
-             {channel} offers {remaining}. To keep {upcoming} out, cancel run {run} first."
+             {channel} will have {project} {upcoming}, which is not withdrawn. Otherwise \
+             it will have {remaining}. To keep {upcoming} out, cancel run {run} first."
         )
     } else {
         format!(
-            "Then {channel} offers {remaining}. Run {run} is unfinished, and may still publish \
+            "Afterwards, {channel} will have {remaining}. Run {run} is unfinished, and may still publish \
              {upcoming} unless you cancel it."
         )
     })

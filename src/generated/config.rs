@@ -8,7 +8,8 @@ const INTRODUCTION: &str = "\
 # Config keys
 
 This page lists every key of `config.toml`. For a first config, run `debwright init`, or start from
-the commented example at the top of the repository.
+the [commented example](../../config.toml). [The config file](config-file.md) explains where
+debwright looks for the file, and how to write names, durations, patterns and secrets.
 ";
 
 /// A table of the config.

@@ -1,6 +1,7 @@
 //! End-to-end tests of the program, with the real git, dpkg, apt, dynamic loader and systemd.
 
 mod daemon;
+mod errors;
 mod executors;
 mod faults;
 mod gates;

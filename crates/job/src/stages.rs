@@ -178,21 +178,20 @@ impl<'a> Job<'a> {
         Ok(Built { summary, toolchain, cache })
     }
 
-    /// Marks a failed build as transient if the machine is to blame. The build's output is not
-    /// evidence of that, because a test may print anything.
+    /// Marks a failed build as transient if its disk is full. The build's output is not evidence
+    /// of a problem with the machine, because a test may print anything.
     fn classify_failure(&self, error: anyhow::Error, toolchain: &Toolchain) -> anyhow::Error {
         if !error.is_command_failure() {
             return error;
         }
-        let cause = if fs::is_disk_full(&self.directories.work) {
-            "the disk is full"
+        if fs::is_disk_full(&self.directories.work) {
+            error.context("the disk is full").with_kind(ErrorKind::Transient)
         } else if toolchain.has_compiler_changed(self.sandbox.system_directory()) {
-            // Unattended upgrades run at night, as scheduled builds do.
-            "the compiler's packages changed during the build, which may be the cause"
+            // This is only a hint, because an upgrade does not prove that the sources are sound.
+            error.hint("the compiler's packages changed during the build, which may be the cause")
         } else {
-            return error;
-        };
-        error.context(cause).with_kind(ErrorKind::Transient)
+            error
+        }
     }
 
     /// Makes packages from the staging tree.

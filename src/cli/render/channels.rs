@@ -17,7 +17,7 @@ use crate::cli::exit::Exit;
 /// Summarizes a promotion. The text is empty if the promotion has not succeeded.
 pub fn promoted(report: &Report) -> String {
     match report.outcome {
-        Outcome::Unchanged => format!("{} already offers {}", report.channel, release_name(report)),
+        Outcome::Unchanged => format!("{} already has {}", report.channel, release_name(report)),
         Outcome::Promoted => {
             format!("promoted {} to {}", release_name(report), changed_channel(report))
         }
@@ -76,7 +76,7 @@ fn describe_rollback(rollback: &RolledBack, grace: Duration) -> String {
     };
     let grace = humantime::format_duration(grace);
     let mut text = format!(
-        "withdrew {} from {channel}, which now offers {remaining}\n\
+        "withdrew {} from {channel}, which now has {remaining}\n\
          Its files stay downloadable for {grace}.\n",
         release_name(report)
     );
@@ -88,10 +88,10 @@ fn describe_rollback(rollback: &RolledBack, grace: Duration) -> String {
         .map(|run| &run.project)
         .collect();
     for project in projects_without_release {
-        text += &format!("The channel now offers no release of {project}.\n");
+        text += &format!("The channel now has no release of {project}.\n");
     }
     for other in &rollback.still_published_in {
-        text += &format!("The channel {other} still offers it.\n");
+        text += &format!("The channel {other} still has it.\n");
     }
     for project in &rollback.paused_projects {
         text += &format!("Automatic releases are paused until `debwright unpause {project}`.\n");

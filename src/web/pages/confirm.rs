@@ -137,7 +137,7 @@ fn refused_page(view: &View, error: &anyhow::Error, was_confirmed: bool) -> Mark
                 p.lines.sentence { (prose(&diagnostic.message)) (parts::hints(&diagnostic.hints)) }
             }
             @if let Some((_, effect)) = &alternative {
-                p.advice { "The button below offers an action that works. It " (effect) "." }
+                p.advice { "You can use the button below instead. It " (effect) "." }
             }
             div.buttons {
                 @if let Some((action, _)) = &alternative {

@@ -90,18 +90,20 @@ fn commands_go_to_the_daemon_and_use_its_secrets() {
 #[test]
 fn ctrl_c_cancel_and_logs_reach_a_run_in_the_daemon() {
     let library = Library::new();
-    library.close_gate();
+    library.block_builds();
     let _daemon = library.daemon();
     let mut first = library.start("first", "release");
-    library.wait_for_log(1, "waiting at the gate", 1);
+    library.wait_for_log(1, "the build is blocked", 1);
     first.signal(Signal::SIGINT);
     assert_eq!(first.wait(), Some(1));
     assert_eq!(library.json("show 1")["resumable"], true);
 
     let mut second = library.start("second", "release");
-    library.wait_for_log(1, "waiting at the gate", 2);
+    library.wait_for_log(1, "the build is blocked", 2);
     let mut follower = library.start("follower", "logs 1 -f");
-    wait_until("the log is followed", || library.read("follower.out").contains("at the gate"));
+    wait_until("the log is followed", || {
+        library.read("follower.out").contains("the build is blocked")
+    });
     assert_eq!(library.json("cancel 1")["outcome"], "cancelled");
     assert_eq!((second.wait(), follower.wait()), (Some(1), Some(0)));
     assert_eq!(library.read("follower.out"), library.read("state/runs/1/log"));
@@ -110,20 +112,20 @@ fn ctrl_c_cancel_and_logs_reach_a_run_in_the_daemon() {
 #[test]
 fn a_run_resumes_at_the_next_start_after_sigterm_or_sigkill() {
     let library = Library::new();
-    library.close_gate();
+    library.block_builds();
     let daemon = library.daemon();
     let mut release = library.start("manual", "release");
-    library.wait_for_log(1, "waiting at the gate", 1);
+    library.wait_for_log(1, "the build is blocked", 1);
     stop(daemon);
     assert_eq!(release.wait(), Some(1));
     assert_eq!(library.json("show 1")["outcome"], "interrupted");
 
     let daemon = library.daemon();
-    library.wait_for_log(1, "waiting at the gate", 2);
+    library.wait_for_log(1, "the build is blocked", 2);
     drop(daemon);
     let commit = library.git("rev-parse main");
     library.change();
-    library.open_gate();
+    library.unblock_builds();
     let _daemon = library.daemon();
     assert_eq!(library.wait_for_run(1, "released")["commit"], commit);
     assert_eq!((library.runs().len(), library.bumps().len()), (1, 1));
@@ -203,19 +205,19 @@ fn a_transient_failure_is_retried_and_does_not_delay_other_projects() {
 #[test]
 fn parallel_builds_are_limited_and_a_manual_release_waits_for_a_scheduled_one() {
     let library = Library::new();
-    library.close_gate();
+    library.block_builds();
     add_other_project(&library, "TINY_BUILD");
     library.edit("config.toml", "state_dir", "parallel_builds = 1\nstate_dir");
     library.miss_three_days(&["tiny"]);
     let _daemon = library.daemon();
-    library.wait_for_log(1, "waiting at the gate", 1);
+    library.wait_for_log(1, "the build is blocked", 1);
     let mut same = library.start("same", "release tiny --force");
     let mut other = library.start("other", "release other");
     wait_until("both commands wait", || {
         library.read("same.err").contains("waiting for another run")
             && library.read("other.err").contains("parallel_builds")
     });
-    library.open_gate();
+    library.unblock_builds();
     assert_eq!((same.wait(), other.wait()), (Some(0), Some(0)));
     assert_eq!(library.tags(), ["other/1.0.0+1919", "tiny/1.0.0+1918", "tiny/1.0.0+1920"]);
     library

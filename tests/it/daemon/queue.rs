@@ -5,17 +5,17 @@ use std::net::TcpListener;
 use crate::support::library::Library;
 use crate::support::wait_until;
 
-/// Adds a project with a remote of its own, whose build waits at the gate and compiles nothing.
+/// Adds a project with a remote of its own, whose build can be blocked and compiles nothing.
 fn add_project(library: &Library, name: &str) {
     library.sh(&format!("git clone -q --bare --template= lib.git {name}.git"));
-    let closed = library.path("gate/closed").display().to_string();
+    let closed = library.path("sync/blocked").display().to_string();
     library.append(
         "config.toml",
         &format!(
             r#"[project.{name}]
             source = {{ url = "{name}.git", branch = "main" }}
             version = {{ file = "versions.hpp", macro = "TINY_BUILD", base = "1.0.0" }}
-            build.read_only = ["gate"]
+            build.read_only = ["sync"]
             build.run = ['while [ -e {closed} ]; do sleep 0.05; done; install -D -m644 tiny.h $DESTDIR/usr/share/{name}/file']
             package = {{ name = "{name}", split = false, auto_depends = false, compression = "gzip", maintainer = "Team <team@example.com>", description = "data" }}
             verify.install = false
@@ -28,7 +28,7 @@ fn add_project(library: &Library, name: &str) {
 #[test]
 fn two_hundred_projects_queue_without_open_files_or_bumps_and_are_all_released() {
     let library = Library::new();
-    library.write("gate/closed", "");
+    library.write("sync/blocked", "");
     let names: Vec<_> = (0..200).map(|number| format!("data{number}")).collect();
     for name in &names {
         add_project(&library, name);
@@ -51,7 +51,7 @@ fn two_hundred_projects_queue_without_open_files_or_bumps_and_are_all_released()
     // A release with nothing to build does not wait for a build slot.
     assert_eq!(library.json("release tiny")["outcome"], "unchanged");
 
-    library.open_gate();
+    library.unblock_builds();
     for released in [50, 100, 150, 200] {
         wait_until("the queue advances", || logged("tag done") + logged("ERROR") >= released);
     }
@@ -64,7 +64,7 @@ fn remotes_that_never_respond_do_not_delay_other_builds() {
     let library = Library::new();
     let silent_server = TcpListener::bind("127.0.0.1:0").unwrap();
     let names = ["first", "second", "third"];
-    library.write("gate/open", "");
+    library.write("sync/open", "");
     for name in names {
         add_project(&library, name);
         let url = format!(
@@ -84,7 +84,7 @@ fn remotes_that_never_respond_do_not_delay_other_builds() {
 fn a_queued_command_releases_the_commits_that_were_pushed_while_it_waited() {
     let library = Library::new();
     library.edit("config.toml", "state_dir", "parallel_builds = 1\nstate_dir");
-    library.write("gate/closed", "");
+    library.write("sync/blocked", "");
     add_project(&library, "first");
     let _first = library.start("first", "release first");
     wait_until("the first project builds", || library.read("first.err").contains("bump "));
@@ -94,7 +94,7 @@ fn a_queued_command_releases_the_commits_that_were_pushed_while_it_waited() {
     });
     assert!(library.bumps().is_empty());
     let commit = library.change();
-    library.open_gate();
+    library.unblock_builds();
     assert_eq!(second.wait(), Some(0));
     assert!(library.read("second.out").contains(&commit));
 }

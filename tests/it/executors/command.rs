@@ -120,8 +120,8 @@ fn a_failed_start_reports_its_cause_and_whether_it_is_transient() {
         let error = assert_start_fails(script, fragment);
         assert_eq!(error["transient"], false, "{error:#}");
     }
-    assert!(library.checked("executor").starts_with("failed"));
-    assert_eq!(library.checked("build"), "skipped: it needs the executor far");
+    assert!(library.check_result("executor").starts_with("failed"));
+    assert_eq!(library.check_result("build"), "skipped: it needs the executor far");
 
     library.executor("far", "chown root far; env >environment; exec \"$@\"");
     library.set("project.tiny.build", "packages = ['no-such-package']");
@@ -148,7 +148,7 @@ fn a_silent_job_is_stopped_and_counts_as_a_transient_failure() {
 #[test]
 fn an_executors_jobs_are_counted_apart_from_local_builds() {
     let library = Library::with_executor(RUN_JOB);
-    library.close_gate();
+    library.block_builds();
     library.set("executor.far", "jobs = 2");
 
     // Copy the project three times. Only `local` does not use the executor.
@@ -173,13 +173,13 @@ fn an_executors_jobs_are_counted_apart_from_local_builds() {
     let mut releases = Vec::new();
     for (run, name) in (1..).zip(["local", "tiny", "a"]) {
         releases.push(library.start(name, &format!("release {name}")));
-        library.wait_for_log(run, "waiting at the gate", 1);
+        library.wait_for_log(run, "the build is blocked", 1);
     }
     releases.push(library.start("b", "release b"));
     wait_until("the executor's third job is queued", || {
         library.run("show 4").stdout.contains("queued at build on far")
     });
-    library.open_gate();
+    library.unblock_builds();
     for release in &mut releases {
         assert_eq!(release.wait(), Some(0), "{}", library.read("daemon.err"));
     }
@@ -200,7 +200,7 @@ fn smoke_tests_get_their_devices_and_their_machine_gets_no_secret_and_no_source(
         "project.tiny.verify",
         &format!("executor = 'gpu'\ndevices = ['card', 'missing']\n{run}"),
     );
-    assert!(library.checked("smoke").starts_with("failed: verify.devices names"));
+    assert!(library.check_result("smoke").starts_with("failed: verify.devices names"));
     library.run("release").exits(1).stderr_has("missing, which");
     library.edit("config.toml", ", 'missing'", "");
     library.release("");
@@ -217,7 +217,7 @@ fn the_compile_cache_persists_on_an_executor_for_native_and_cross_builds() {
     let library = Library::new();
     library.write("config.toml", "state_dir = 'state'\n");
     library.add_project("kite", &SYSTEMS[0]);
-    library.release_into("kite", &[("debian12", "'amd64', 'arm64'")]);
+    library.add_distributions("kite", &[("debian12", "'amd64', 'arm64'")]);
     library.executor("far", RUN_JOB);
     library.set("project.kite", "executor = 'far'");
     library.set("project.kite.verify", "install = false");

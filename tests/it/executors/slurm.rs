@@ -147,8 +147,8 @@ fn a_release_survives_a_dead_node_and_matches_a_local_build() {
     cluster.wait_until_no_job_is_left();
 
     // A local build gives the same bytes.
-    library.sh("mkdir gate; touch gate/go");
-    library.write("local.sh", "mount --bind gate /mnt; exec \"$DEBWRIGHT\" --json reproduce 1");
+    library.sh("mkdir sync; touch sync/go");
+    library.write("local.sh", "mount --bind sync /mnt; exec \"$DEBWRIGHT\" --json reproduce 1");
     library.edit("config.toml", "executor = 'cluster'", "");
     assert_eq!(library.try_sh("unshare --mount sh local.sh").ok().json()["identical"], true);
 }

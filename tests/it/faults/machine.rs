@@ -48,7 +48,7 @@ fn a_read_only_state_directory_is_reported_before_anything_is_pushed() {
 #[test]
 fn deleting_the_state_directory_during_a_run_only_skips_a_build_number() {
     let library = Library::new();
-    library.release_meeting("before-package", "rm -r state").exits(1).stderr_has("state");
+    library.release_with_script_at("before-package", "rm -r state").exits(1).stderr_has("state");
     assert!(library.tags().is_empty());
     assert_eq!(library.release("")["build"]["new"], 1919);
 }
@@ -72,7 +72,10 @@ fn a_damaged_git_mirror_is_repaired() {
     }
     library.change();
     library
-        .release_meeting("before-build", "rm state/projects/tiny/mirrors/source.git/objects/pack/*")
+        .release_with_script_at(
+            "before-build",
+            "rm state/projects/tiny/mirrors/source.git/objects/pack/*",
+        )
         .ok()
         .stderr_has("fetching everything again");
 }

@@ -15,18 +15,18 @@ impl Library {
     /// Runs a release that must die of SIGKILL at a crash point.
     #[track_caller]
     pub fn kill_at(&self, point: &str) {
-        self.kill_call_at("release", point);
+        self.kill_command_at("release", point);
     }
 
     /// Runs a command that must die of SIGKILL at a crash point.
     #[track_caller]
-    pub fn kill_call_at(&self, arguments: &str, point: &str) {
+    pub fn kill_command_at(&self, arguments: &str, point: &str) {
         let ran = Ran::of(self.debwright(arguments).env("DEBWRIGHT_KILL_AT", point));
         assert_eq!(ran.code, None, "the command was not killed at {point}: {ran}");
     }
 
     /// Runs a release with `--json`, and runs `script` when the release first reaches the point.
-    pub fn release_meeting(&self, point: &str, script: &str) -> Ran {
+    pub fn release_with_script_at(&self, point: &str, script: &str) -> Ran {
         self.write("pending.sh", format!("unset DEBWRIGHT_RUN_AT\n{script}"));
         let once = format!(
             "{point}:[ ! -e pending.sh ] || {{ mv pending.sh started.sh; sh -e started.sh >&2; }}"

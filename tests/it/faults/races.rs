@@ -16,8 +16,11 @@ fn a_commit_that_lands_between_fetch_and_push_is_kept_and_built() {
     let library = Library::new();
     let other_push =
         "cd lib; sed -i 's/return /return 10000 + /' tiny.c; git commit -qam Other; git push -q";
-    let report =
-        library.release_meeting("before-bump", other_push).ok().stderr_has("planning again").json();
+    let report = library
+        .release_with_script_at("before-bump", other_push)
+        .ok()
+        .stderr_has("planning again")
+        .json();
     assert_eq!(library.git("log --format=%s main^"), "Other\nStart");
     assert_eq!(report["source_commit"], library.git("rev-parse main^"));
     assert_eq!(library.packaged_build(&report), 11918);
@@ -28,7 +31,7 @@ fn a_commit_that_lands_between_fetch_and_push_is_kept_and_built() {
 fn a_bump_that_lands_between_fetch_and_push_keeps_its_number() {
     let library = Library::new();
     let other_push = "cd lib; sed -i s/1917/1918/ versions.hpp; git commit -qam Other; git push -q";
-    let report = library.release_meeting("before-bump", other_push).ok().json();
+    let report = library.release_with_script_at("before-bump", other_push).ok().json();
     assert_eq!(library.packaged_build(&report), 1919);
     assert_eq!(library.tags(), ["tiny/1.0.0+1919"]);
 }
@@ -49,7 +52,9 @@ fn a_commit_that_lands_while_the_server_handles_the_push_is_kept() {
 fn a_branch_rewound_between_fetch_and_push_stays_rewound() {
     let library = Library::new();
     library.push("Leak", "echo secret >leaked");
-    library.release_meeting("before-bump", "git -C lib.git update-ref refs/heads/main main^").ok();
+    library
+        .release_with_script_at("before-bump", "git -C lib.git update-ref refs/heads/main main^")
+        .ok();
     assert_eq!(
         library.git("log --all --format=%s"),
         "Raise the build number from 1917 to 1918\nStart"
@@ -61,7 +66,7 @@ fn a_branch_deleted_between_fetch_and_push_is_not_recreated() {
     let library = Library::new();
     library.git("branch other main");
     library
-        .release_meeting("before-bump", "git -C lib.git update-ref -d refs/heads/main")
+        .release_with_script_at("before-bump", "git -C lib.git update-ref -d refs/heads/main")
         .exits(1)
         .stderr_has("has no branch main");
     assert_eq!(library.git("for-each-ref --format='%(refname)'"), "refs/heads/other");
@@ -72,7 +77,8 @@ fn another_hosts_bump_is_never_adopted() {
     let library = Library::new();
     add_second_host(&library);
     let second_host_bump = "DEBWRIGHT_KILL_AT=journalled-bump $DEBWRIGHT -c b.toml release || true";
-    let first_host_report = library.release_meeting("before-bump", second_host_bump).ok().json();
+    let first_host_report =
+        library.release_with_script_at("before-bump", second_host_bump).ok().json();
     let second_host_report = library.release("-c b.toml");
     assert_eq!(library.packaged_build(&second_host_report), 1918);
     assert_eq!(library.packaged_build(&first_host_report), 1919);
@@ -84,7 +90,8 @@ fn a_release_that_another_host_made_meanwhile_is_not_made_again() {
     let library = Library::new();
     library.set("apt", "dir = 'shared'");
     add_second_host(&library);
-    let report = library.release_meeting("before-bump", "$DEBWRIGHT -c b.toml release").ok().json();
+    let report =
+        library.release_with_script_at("before-bump", "$DEBWRIGHT -c b.toml release").ok().json();
     assert_eq!(report["outcome"], "unchanged");
     assert_eq!(report["version"], json!(null));
     assert_eq!(library.bumps().len(), 1);
@@ -176,7 +183,7 @@ fn losing_every_race_to_push_is_a_transient_failure() {
 fn a_tag_with_the_releases_name_on_another_commit_is_left_alone() {
     let library = Library::new();
     library
-        .release_meeting("before-tag", "git -C lib.git tag tiny/1.0.0+1918 main^")
+        .release_with_script_at("before-tag", "git -C lib.git tag tiny/1.0.0+1918 main^")
         .exits(1)
         .stderr_has("on another commit");
     assert_eq!(library.git("rev-parse tiny/1.0.0+1918"), library.git("rev-parse main^"));

@@ -48,9 +48,14 @@ fn ssh_works_without_a_home_and_bad_keys_fail_with_sshs_message_and_no_prompt() 
     assert_eq!(library.tags(), ["tiny/1.0.0+1918"]);
 }
 
-/// Serves the remote over HTTP with basic authentication, or over HTTPS if `tls` is set. Returns
-/// the server and its port.
-pub fn httpd(library: &Library, tls: bool) -> (Background, u16) {
+#[derive(PartialEq)]
+pub enum Scheme {
+    Http,
+    Https,
+}
+
+/// Serves the remote with basic authentication. Returns the server and its port.
+pub fn httpd(library: &Library, scheme: Scheme) -> (Background, u16) {
     library.sh("openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 \
             -subj /CN=test -addext subjectAltName=IP:127.0.0.1 \
             -keyout key.pem -out cert.pem 2>/dev/null
@@ -76,7 +81,7 @@ pub fn httpd(library: &Library, tls: bool) -> (Background, u16) {
         auth.backend.plain.userfile = "{root}/users"
         auth.require = ("/" => ("method" => "basic", "realm" => "git", "require" => "valid-user"))
         {}"#,
-            if tls { &tls_settings } else { "" }
+            if scheme == Scheme::Https { &tls_settings } else { "" }
         ),
     );
     serve(library, "exec /usr/sbin/lighttpd -D -f httpd.conf")
@@ -85,7 +90,7 @@ pub fn httpd(library: &Library, tls: bool) -> (Background, u16) {
 #[test]
 fn https_works_with_a_token_that_is_never_shown_or_stored() {
     let library = Library::new();
-    let (_server, port) = httpd(&library, true);
+    let (_server, port) = httpd(&library, Scheme::Https);
     library.edit("config.toml", "\"lib.git\"", "{ file = \"url\" }");
     let release = |login: &str| {
         library.write("url", format!("https://{login}127.0.0.1:{port}/git/lib.git\n"));
@@ -134,7 +139,7 @@ enum Route {
 #[test]
 fn proxy_variables_have_the_same_effect_as_on_git() {
     let library = Library::new();
-    let (_server, port) = httpd(&library, false);
+    let (_server, port) = httpd(&library, Scheme::Http);
     let url = format!("http://bot:dummy-token-1@127.0.0.1:{port}/git/lib.git");
     library.edit("config.toml", "lib.git", &url);
     let proxy = tiny_http::Server::http("127.0.0.1:0").unwrap();

@@ -47,8 +47,10 @@ fn check_warns_where_git_would_sign_but_no_signing_key_is_configured() {
     let library = Library::new();
     library.run("check").ok().never_prints("unsigned");
     library.sh("git config --global commit.gpgSign yes");
-    assert!(library.checked("signing").starts_with("warned: git's config sets commit.gpgsign"));
+    assert!(
+        library.check_result("signing").starts_with("warned: git's config sets commit.gpgsign")
+    );
     library.sh("ssh-keygen -qt ed25519 -N '' -f key");
     library.set("project.tiny.commit", "signing_key.key.file = 'key'");
-    assert!(library.checked("signing").starts_with("passed"));
+    assert!(library.check_result("signing").starts_with("passed"));
 }

@@ -8,7 +8,7 @@ fn a_conflicting_tag_is_found_before_the_bump_and_the_hint_works() {
         let library = Library::new();
         library.git(&format!("tag {tag} main"));
         let advice = format!("git push origin :refs/tags/{tag}");
-        assert!(library.checked("tag").starts_with("failed"));
+        assert!(library.check_result("tag").starts_with("failed"));
         library.run("check").exits(1).stdout_has(&advice);
         for command in ["release --dry-run", "release"] {
             library.run(command).exits(1).stderr_has(&advice);
@@ -22,7 +22,7 @@ fn a_conflicting_tag_is_found_before_the_bump_and_the_hint_works() {
 #[test]
 fn a_conflicting_tag_that_appears_during_the_release_is_reported_with_a_hint() {
     let library = Library::new();
-    let ran = library.release_meeting("before-tag", "git -C lib.git tag tiny main");
+    let ran = library.release_with_script_at("before-tag", "git -C lib.git tag tiny main");
     ran.exits(1).stderr_has("the packages are published").stderr_has("rename or delete that tag");
     library.git("tag -d tiny");
     assert_eq!(library.release("")["run"], 1);
@@ -32,7 +32,7 @@ fn a_conflicting_tag_that_appears_during_the_release_is_reported_with_a_hint() {
 fn a_local_remote_that_hides_tags_is_found_before_the_bump() {
     let library = Library::new();
     library.git("config receive.hideRefs refs/tags/");
-    assert!(library.checked("tag").starts_with("failed"));
+    assert!(library.check_result("tag").starts_with("failed"));
     library.run("release").exits(1).stderr_has("hideRefs");
     assert!(library.bumps().is_empty());
 }
@@ -40,8 +40,9 @@ fn a_local_remote_that_hides_tags_is_found_before_the_bump() {
 #[test]
 fn check_skips_pushes_that_a_hook_may_refuse_and_remembers_a_refused_tag() {
     let library = Library::new();
-    let push_and_tag_statuses =
-        || ["push", "tag"].map(|name| library.checked(name).split(':').next().unwrap().to_owned());
+    let push_and_tag_statuses = || {
+        ["push", "tag"].map(|name| library.check_result(name).split(':').next().unwrap().to_owned())
+    };
     assert_eq!(push_and_tag_statuses(), ["passed", "passed"]);
     library.hook("update", "case $1 in refs/tags/*) echo tags are protected; exit 1; esac");
     assert_eq!(push_and_tag_statuses(), ["skipped", "skipped"]);
@@ -52,7 +53,7 @@ fn check_skips_pushes_that_a_hook_may_refuse_and_remembers_a_refused_tag() {
         .never_prints("Nothing stands in the way");
 
     library.run("release").exits(1).stderr_has("let the release account create the tags tiny/*");
-    assert!(library.checked("tag").contains("tags are protected"));
+    assert!(library.check_result("tag").contains("tags are protected"));
     assert_eq!(push_and_tag_statuses(), ["skipped", "failed"]);
     library.change();
     library.run("release").exits(1);

@@ -42,7 +42,7 @@ fn a_push_to_a_protected_branch_suggests_other_land_modes_and_aside_works() {
 fn local_mode_pushes_nothing_and_survives_the_loss_of_its_mirrors() {
     let library = Library::with_protected_branch("land = 'local'");
     library.hook("pre-receive", "! grep -q -v refs/heads/main || touch ../pushed");
-    assert!(library.checked("push").starts_with("passed: nothing is pushed"));
+    assert!(library.check_result("push").starts_with("passed: nothing is pushed"));
     let first = library.release("");
     assert_eq!(
         first["commit"],
@@ -94,7 +94,7 @@ fn a_host_that_loses_the_race_for_the_aside_branch_takes_the_next_number() {
         let other_host =
             "rm -rf other; ! DEBWRIGHT_KILL_AT=after-bump $DEBWRIGHT -c other.toml release";
         let report = library
-            .release_meeting("before-bump", other_host)
+            .release_with_script_at("before-bump", other_host)
             .ok()
             .stderr_has("planning again")
             .json();
@@ -127,7 +127,9 @@ fn a_commit_that_comes_before_an_aside_bump_waits_for_the_next_release() {
     let push_commit =
         "cd lib; sed -i 's/return /return 10000 + /' tiny.c; git commit -qam Rival; git push -q";
     assert_eq!(
-        library.packaged_build(&library.release_meeting("before-bump", push_commit).ok().json()),
+        library.packaged_build(
+            &library.release_with_script_at("before-bump", push_commit).ok().json()
+        ),
         1918
     );
     assert_eq!(library.packaged_build(&library.release("")), 11919);
@@ -143,7 +145,7 @@ fn changing_the_land_mode_never_lowers_the_build_number() {
     library.sh("mv state/git .; rm -r state; mkdir state; mv git state");
     library.switch_land_mode("local", "aside");
     assert_eq!(library.json("release --dry-run")["version"], "1.0.0+1919-1");
-    library.kill_call_at("release --force", "after-bump");
+    library.kill_command_at("release --force", "after-bump");
 
     // Only the aside branch records the last build number.
     library.sh("rm -r state");

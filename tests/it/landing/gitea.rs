@@ -127,7 +127,7 @@ fn the_merged_commit_is_released_with_every_merge_style() {
         if style == "merge" {
             library.kill_at("review-pushed");
         }
-        let report = library.waits();
+        let report = library.release_until_review();
         let review = gitea.only_open_review();
         if style == "merge" {
             assert_eq!(report["review"]["ref"], format!("refs/pull/{}/head", review["number"]));

@@ -26,21 +26,21 @@ impl Library {
 
     /// Runs a release that must end up waiting for its review, and returns its report.
     #[track_caller]
-    pub fn waits(&self) -> Value {
+    pub fn release_until_review(&self) -> Value {
         let report = self.json("release");
         assert_eq!(report["outcome"], "waiting", "{report:#}");
         report
     }
 
     /// Merges the review with this git command, and returns the branch's new tip.
-    pub fn merge(&self, command: &str) -> String {
+    pub fn merge_review(&self, command: &str) -> String {
         self.sh(&format!(
             "cd lib; git pull -q; git {command} >&2; MERGING=1 git push -q; git rev-parse HEAD"
         ))
     }
 
     fn squash(&self) -> String {
-        self.merge("cherry-pick -n origin/bump; git commit -qm 'Bump (#2)'")
+        self.merge_review("cherry-pick -n origin/bump; git commit -qm 'Bump (#2)'")
     }
 }
 
@@ -67,7 +67,7 @@ fn a_run_waits_and_then_releases_the_commit_that_has_landed() {
     library.run("release --dry-run").ok().stderr_has("run 1 is in review");
 
     library.push("Count from far", "sed -i 's/return /return 10000 + /' tiny.c");
-    let again = library.waits();
+    let again = library.release_until_review();
     assert_eq!(again["run"], 1);
     assert_eq!(again["attempts"].as_array().unwrap().len(), 1);
     assert_eq!(receiver.types(), ["release.started", "release.bumped", "release.waiting"]);
@@ -84,9 +84,9 @@ fn a_run_waits_and_then_releases_the_commit_that_has_landed() {
     library.run("show 1").ok().stdout_has("Count from far").never_prints("Change a comment");
 
     // The next review replaces this review's branch.
-    assert_eq!(library.waits()["version"], "1.0.0+1919-1");
+    assert_eq!(library.release_until_review()["version"], "1.0.0+1919-1");
     assert_eq!(library.git("log -1 --format=%P bump"), later);
-    library.merge("merge --no-ff -m Merge origin/bump");
+    library.merge_review("merge --no-ff -m Merge origin/bump");
     assert_eq!(library.packaged_build(&library.release("")), 11919);
     assert_eq!(library.json("release")["outcome"], "unchanged");
 }
@@ -103,7 +103,7 @@ fn a_kill_at_any_point_leaves_one_review_and_one_number() {
         library.change();
         library.kill_at(opening);
         library.sh("rm -r state/projects/tiny/mirrors");
-        assert_eq!(library.waits()["build"]["new"], number, "{opening}");
+        assert_eq!(library.release_until_review()["build"]["new"], number, "{opening}");
         assert_eq!(library.sh("ls reviews | wc -l"), (number - 1917).to_string(), "{opening}");
 
         let landed = library.squash();
@@ -121,8 +121,11 @@ fn a_review_survives_concurrent_releases_and_an_immediate_merge() {
     let library = Library::reviewed();
     library.sh(r#"sed 's/state"/other"/' config.toml >other.toml"#);
     let other_host = "! DEBWRIGHT_KILL_AT=after-bump $DEBWRIGHT -c other.toml release";
-    let report =
-        library.release_meeting("before-bump", other_host).ok().stderr_has("planning again").json();
+    let report = library
+        .release_with_script_at("before-bump", other_host)
+        .ok()
+        .stderr_has("planning again")
+        .json();
     assert_eq!(report["outcome"], "waiting");
     assert_eq!(report["build"]["new"], 1919);
     let processes = ["a", "b"].map(|name| library.start(name, "release --force"));
@@ -133,7 +136,7 @@ fn a_review_survives_concurrent_releases_and_an_immediate_merge() {
 
     // The review is merged before the run starts to wait.
     let merge = "git -C lib.git update-ref refs/heads/main bump";
-    let report = library.release_meeting("review-pushed", merge).ok().json();
+    let report = library.release_with_script_at("review-pushed", merge).ok().json();
     assert_eq!(report["outcome"], "released");
     assert_eq!(library.packaged_build(&report), 1920);
 }
@@ -141,13 +144,13 @@ fn a_review_survives_concurrent_releases_and_an_immediate_merge() {
 #[test]
 fn a_cancelled_outdated_or_timed_out_review_is_reported_as_left_open() {
     let library = Library::reviewed();
-    library.waits();
+    library.release_until_review();
     library
         .run("cancel 1")
         .ok()
         .stderr_has("https://git.example.com/pulls/1 is left open on the server");
 
-    assert_eq!(library.waits()["build"]["new"], 1919);
+    assert_eq!(library.release_until_review()["build"]["new"], 1919);
     library.push("By hand", "sed -i s/1917/2000/ versions.hpp");
     let ran = library
         .run("--json release")
@@ -166,7 +169,7 @@ fn a_cancelled_outdated_or_timed_out_review_is_reported_as_left_open() {
     assert_eq!(ran.json()["resumable"], false);
 
     // The timeout does not apply to a review that has already been merged.
-    assert_eq!(library.waits()["build"]["new"], 2002);
+    assert_eq!(library.release_until_review()["build"]["new"], 2002);
     library.squash();
     assert_eq!(library.packaged_build(&library.release("")), 2002);
 }
@@ -204,7 +207,10 @@ fn the_default_ref_gets_a_topic_and_a_change_id_and_the_servers_link_is_kept() {
         "grep -q refs/for/ || exit 0; echo $GIT_PUSH_OPTION_0 $GIT_PUSH_OPTION_1 >../options
         echo '  javascript:alert(1) https://review.example.com/c/lib/+/7 Raise it [NEW]'",
     );
-    assert_eq!(library.waits()["review"]["url"], "https://review.example.com/c/lib/+/7");
+    assert_eq!(
+        library.release_until_review()["review"]["url"],
+        "https://review.example.com/c/lib/+/7"
+    );
     assert_eq!(library.read("options"), "r=team@example.com topic=debwright-tiny-1.0.0-1918\n");
     let change_id =
         library.git("log -1 --format='%(trailers:key=Change-Id,valueonly)' refs/for/main");
@@ -248,7 +254,7 @@ fn a_header_in_another_repository_is_reviewed_there() {
     library.publish_directory("code");
     library.edit("config.toml", "url = \"lib.git\"", "url = \"code.git\"");
     library.set("project.tiny.version", "url = 'lib.git'");
-    library.waits();
+    library.release_until_review();
     let source =
         library.push_in("code", "Count from far", "sed -i 's/return /return 10000 + /' tiny.c");
     library.squash();
@@ -279,7 +285,7 @@ fn a_merge_request_that_gitlab_has_not_opened_fails_the_run_and_is_requested_aga
     assert_eq!(report["review"]["url"], Value::Null);
 
     set_server_reply("'View merge request for bump:' https://git.example.com/merge_requests/7");
-    let report = library.waits();
+    let report = library.release_until_review();
     assert_eq!(report["review"]["url"], "https://git.example.com/merge_requests/7");
     assert_eq!(report["version"], "1.0.0+1918-1");
 }

@@ -26,7 +26,7 @@ fn a_commit_that_a_force_push_has_purged_is_not_pushed_again() {
     library.git("branch -D debwright/tiny");
     assert_eq!(refs_containing(&library, "lib.git", &secret_commit), "");
 
-    let report = library.waits();
+    let report = library.release_until_review();
     assert_eq!(report["run"], 2);
     assert_eq!(report["build"]["new"], 1919);
     assert_eq!(library.json("show 1")["resumable"], false);
@@ -40,7 +40,7 @@ fn the_old_history_is_not_pushed_to_a_new_url() {
     library.publish_directory("fresh");
     library.edit("config.toml", "lib.git", "fresh.git");
 
-    assert_eq!(library.waits()["run"], 2);
+    assert_eq!(library.release_until_review()["run"], 2);
     assert_eq!(library.json("show 1")["resumable"], false);
     library.try_sh(&format!("git -C fresh.git cat-file -e {secret_commit}")).exits(1);
 }
@@ -64,7 +64,7 @@ fn two_projects_that_review_one_header_reserve_different_numbers() {
 #[test]
 fn a_review_that_a_colleague_has_amended_is_not_overwritten() {
     let library = Library::reviewed();
-    library.waits();
+    library.release_until_review();
     let amended = library.sh(
         "cd lib; git fetch -q; git checkout -q origin/bump; echo notes >NEWS; git add NEWS
         git commit -q --amend --no-edit; git push -qf origin HEAD:bump; git rev-parse HEAD; \
@@ -75,5 +75,5 @@ fn a_review_that_a_colleague_has_amended_is_not_overwritten() {
     assert_eq!(library.git("rev-parse bump"), amended);
 
     library.git("branch -m bump kept");
-    assert_eq!(library.waits()["build"]["new"], 1919);
+    assert_eq!(library.release_until_review()["build"]["new"], 1919);
 }

@@ -26,7 +26,10 @@ fn without_a_version_file_the_nearest_tag_gives_the_base_and_the_bump_is_empty()
         git checkout -qb next; git commit -qm Next --allow-empty; git tag v3.0.0; \
         git checkout -q main
         git push -q --tags origin main");
-    assert_eq!(library.checked("header"), "passed: there is no header; the base version is 1.10.0");
+    assert_eq!(
+        library.check_result("header"),
+        "passed: there is no header; the base version is 1.10.0"
+    );
     let first = library.release("");
     assert_eq!(first["version"], "1.10.0+1-1");
     assert_eq!(library.packaged_build(&first), 1);

@@ -145,7 +145,7 @@ fn a_promotion_and_a_rollback_name_the_channels_current_release() {
         };
         assert!(promoted.contains("tiny 1.0.0+1918-1 promoted to stable"), "{promoted}");
         assert!(withdrawn.contains("tiny 1.0.0+1919-1 withdrawn from nightly"), "{withdrawn}");
-        assert!(withdrawn.contains("offers 1.0.0+1918-1 again"), "{withdrawn}");
+        assert!(withdrawn.contains("is back at 1.0.0+1918-1"), "{withdrawn}");
     }
 }
 

@@ -22,7 +22,7 @@ fn release_with_build_system(files: &[(&str, &str)], args: &str) -> Library {
          #error flags\n\
          #endif\n",
     );
-    lib.describe_build(files, &format!("{args:?}"));
+    lib.use_build_system(files, &format!("{args:?}"));
     let report = lib.release("");
     assert_eq!(lib.packaged_build(&report), 1918);
     lib.sh("cd state/runs/1/packages; ls libtiny1_* libtiny-dev_* libtiny1-dbgsym_*");
@@ -86,7 +86,7 @@ fn an_autogen_script_is_run_to_create_configure() {
         let lib = Library::new();
         lib.write("lib/autogen.sh", script.replace("autoconf", &format!("{preparation}autoconf")));
         lib.sh("chmod +x lib/autogen.sh");
-        lib.describe_build(&[(source, &configure), ("Makefile.in", MAKEFILE_IN)], "");
+        lib.use_build_system(&[(source, &configure), ("Makefile.in", MAKEFILE_IN)], "");
         assert_eq!(lib.packaged_build(&lib.release("")), 1918);
     }
 }
@@ -101,7 +101,7 @@ fn autoreconf_is_used_if_the_bootstrap_script_fails_or_creates_no_configure() {
             ("configure", "exit 1"),
             ("Makefile.in", MAKEFILE_IN),
         ];
-        lib.describe_build(&files, "");
+        lib.use_build_system(&files, "");
         lib.release("");
     }
 }
@@ -127,8 +127,8 @@ fn a_handwritten_configure_gets_only_the_options_that_it_accepts() {
             esac; done; echo "libdir = $libdir" >places.mk"#
         );
         let lib = Library::new();
-        lib.describe_build(&[("configure", &configure), ("Makefile", makefile)], "");
-        assert!(lib.checked("configure").starts_with("passed"), "{help}");
+        lib.use_build_system(&[("configure", &configure), ("Makefile", makefile)], "");
+        assert!(lib.check_result("configure").starts_with("passed"), "{help}");
         assert_eq!(lib.packaged_build(&lib.release("")), 1918);
         let directory = directory.replace("TRIPLET", &lib.sh("cc -dumpmachine"));
         lib.sh(&format!("test -f unpacked{directory}/libtiny.so.1"));

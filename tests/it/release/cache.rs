@@ -43,9 +43,9 @@ fn every_build_system_compiles_only_what_has_changed() {
 #[test]
 fn the_cache_can_be_turned_off_even_if_the_build_system_finds_ccache_itself() {
     let lib = library_for("meson");
-    assert!(lib.checked("cache").starts_with("passed"));
+    assert!(lib.check_result("cache").starts_with("passed"));
     lib.set("project.kite.build", "cache = false");
-    assert_eq!(lib.checked("cache"), "skipped: build.cache is false");
+    assert_eq!(lib.check_result("cache"), "skipped: build.cache is false");
     assert!(cache(&lib.release("")).is_null());
     assert_eq!(lib.sh("find state/projects/kite/cache -type f -name '*[RM]'"), "");
 }
@@ -130,7 +130,7 @@ fn a_broken_ccache_causes_a_warning_and_does_not_stop_the_release() {
     for ((script, cause), system) in breakages.into_iter().zip(["cmake", "make", "meson"]) {
         let lib = library_for(system);
         lib.sh(&format!("mkdir -p state/projects/kite/cache/ccache; {script}"));
-        let check = lib.checked("cache");
+        let check = lib.check_result("cache");
         assert!(check.starts_with("warned") && check.contains(cause), "{check}");
         let report = lib.release("");
         let warnings = report["warnings"].to_string();

@@ -100,7 +100,7 @@ fn project(compiler: &str) -> Library {
     lib.write("sdk/include/sdk.h", "#define SDK 0\n");
     lib.sh("echo 0 >lib/blob; mkdir lib/first; touch lib/first/.keep");
     lib.sh("chmod +x sdk/bin/* lib/wrapper; touch -d 2020-01-01 sdk/include/sdk.h");
-    lib.describe_build(&[], "");
+    lib.use_build_system(&[], "");
     let sdk = lib.path("sdk");
     lib.set(
         "project.tiny.build",

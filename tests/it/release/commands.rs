@@ -110,17 +110,17 @@ fn status_history_show_and_logs_report_on_runs_and_old_files_are_pruned() {
 #[test]
 fn a_second_release_reports_that_it_waits_and_logs_can_be_followed() {
     let lib = Library::new();
-    lib.close_gate();
+    lib.block_builds();
     let mut first = lib.start("first", "release");
-    lib.wait_for_log(1, "waiting at the gate", 1);
+    lib.wait_for_log(1, "the build is blocked", 1);
     let mut second = lib.start("second", "release");
     let mut follower = lib.start("follower", "logs 1 -f");
     wait_until("both commands have printed their progress", || {
         lib.read("second.err").contains("waiting for another run")
-            && lib.read("follower.out").contains("at the gate")
+            && lib.read("follower.out").contains("the build is blocked")
     });
     assert_eq!(lib.json("show 1")["outcome"], "running");
-    lib.open_gate();
+    lib.unblock_builds();
     assert_eq!([first.wait(), second.wait(), follower.wait()], [Some(0); 3]);
     assert!(lib.read("second.out").contains("unchanged"));
     assert_eq!(lib.read("follower.out"), lib.read("state/runs/1/log"));

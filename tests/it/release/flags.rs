@@ -18,7 +18,7 @@ fn strict_project(settings: &str, code: &str, args: &str) -> Library {
          install(TARGETS tiny)\n"
     );
     let source = format!("{code}\n{}", lib.read("lib/tiny.c"));
-    lib.describe_build(&[("CMakeLists.txt", &lists), ("tiny.c", &source)], args);
+    lib.use_build_system(&[("CMakeLists.txt", &lists), ("tiny.c", &source)], args);
     lib
 }
 

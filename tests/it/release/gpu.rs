@@ -86,7 +86,7 @@ fn cuda_with_cmake_goes_from_init_to_a_release_and_never_gets_stale_host_code() 
     lib.write("lib/tiny.h", "#include <cuda_runtime_api.h>\nint tiny_start(int *result);\n");
     let files =
         [("CMakeLists.txt", CMAKE), ("tiny-config.cmake", CMAKE_PACKAGE), ("kernel.cu", KERNEL)];
-    lib.describe_build(&files, "");
+    lib.use_build_system(&files, "");
     // cmake is also outside /usr, like the wrapper script that pip installs.
     lib.write("venv/bin/cmake", "#!/bin/sh\nexec /usr/bin/cmake \"$@\"\n");
     lib.sh(&format!(
@@ -125,13 +125,13 @@ fn cuda_drivers_need_package_external_and_other_undefined_symbols_still_fail() {
 install: libtiny.so.1
 \tinstall -D -t $(DESTDIR)$(LIBDIR) libtiny.so.1
 ";
-    lib.describe_build(&[("Makefile", makefile), ("kernel.cu", KERNEL)], "");
+    lib.use_build_system(&[("Makefile", makefile), ("kernel.cu", KERNEL)], "");
     lib.set(
         "project.tiny.build",
         &format!("read_only = ['{CUDA}']\nenv.PATH = '{CUDA}/bin:/usr/bin'"),
     );
     let hint = "add \"libcuda.so.1\" to package.external";
-    let external = lib.checked("external");
+    let external = lib.check_result("external");
     assert!(external.starts_with("failed") && external.contains(hint), "{external}");
     lib.run("release").exits(1).stderr_has(hint).stderr_has("add \"libcudart.so.12\"");
 
@@ -171,7 +171,7 @@ kernel.o: kernel.hip
 install: libtiny.so.1
 \tinstall -D -t $(DESTDIR)$(LIBDIR) libtiny.so.1
 ";
-    lib.describe_build(&[("Makefile", makefile), ("kernel.hip", source)], "");
+    lib.use_build_system(&[("Makefile", makefile), ("kernel.hip", source)], "");
     assert!(debug_units(&lib, &lib.release("")).contains("kernel.hip"));
     assert_eq!(cache(&lib.release("--force"))["hits"], 1);
     for edit in ["s/return 11/return 12/", "s/= 200/= 201/"] {
@@ -192,7 +192,7 @@ install(TARGETS tiny)\n";
         integer function tiny_sum()\n\
         tiny_sum = OWN\n\
         end function\n";
-    lib.describe_build(
+    lib.use_build_system(
         &[("CMakeLists.txt", cmake), ("sum.F90", source)],
         "'-DCMAKE_Fortran_FLAGS=-DOWN=1'",
     );
@@ -203,7 +203,7 @@ install(TARGETS tiny)\n";
 #[test]
 fn init_reports_a_missing_gpu_compiler() {
     let lib = Library::new();
-    lib.describe_build(&[("CMakeLists.txt", CMAKE)], "");
+    lib.use_build_system(&[("CMakeLists.txt", CMAKE)], "");
     let init = Ran::of(lib.debwright("init").current_dir(lib.path("lib"))).ok();
     init.stdout_has("the build needs nvcc").never_prints("asks for CUDAToolkit");
     assert!(lib.read("lib/config.toml").contains("external = [\"libcuda.so.1\"]"));

@@ -10,7 +10,7 @@ const LINK_COMMAND: &str =
 #[track_caller]
 fn installs_to(files: &[(&str, &str)], args: &str) -> String {
     let lib = Library::new();
-    lib.describe_build(files, args);
+    lib.use_build_system(files, args);
     assert_eq!(lib.packaged_build(&lib.release("")), 1918);
     let directory = lib.sh("find unpacked -name libtiny.so.1 -printf %h");
     directory.replace("unpacked", "").replace(&lib.sh("cc -dumpmachine"), "TRIPLET")

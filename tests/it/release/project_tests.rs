@@ -7,7 +7,7 @@ use crate::support::library::Library;
 fn assert_runs_tests(files: &[(&str, &str)]) {
     let lib = Library::new();
     lib.write("lib/test.sh", "echo the answer is wrong; exit 1\n");
-    lib.describe_build(files, "");
+    lib.use_build_system(files, "");
     lib.release("");
 
     lib.set("project.tiny.build", "test = true");
@@ -51,7 +51,7 @@ fn a_failing_make_check_stops_the_release() {
 fn a_project_without_any_test_fails() {
     for file in [("CMakeLists.txt", CMAKE), ("meson.build", "project('tiny', 'c')")] {
         let lib = Library::new();
-        lib.describe_build(&[file], "");
+        lib.use_build_system(&[file], "");
         lib.set("project.tiny.build", "test = true");
         lib.run("release").exits(1).stderr_has("No tests were found");
     }

@@ -5,7 +5,7 @@ use crate::support::systems::SYSTEMS;
 
 #[track_caller]
 fn assert_check(lib: &Library, name: &str, status: &str, detail: &str) {
-    let check = lib.checked(name);
+    let check = lib.check_result(name);
     assert!(check.starts_with(status) && check.contains(detail), "{check}");
 }
 
@@ -28,7 +28,7 @@ fn a_possibly_unneeded_compiler_only_warns_and_a_custom_build_is_not_configured(
     assert_check(&lib, "build", "passed", "a few lines of C");
     assert_check(&lib, "configure", "skipped", "build.run was not run");
     lib.set("project.tiny.build", "env.CXX = 'no-such-cc'");
-    lib.describe_build(&[("Makefile", "install:\n\tsh build.sh\n"), ("test.cpp", "")], "");
+    lib.use_build_system(&[("Makefile", "install:\n\tsh build.sh\n"), ("test.cpp", "")], "");
     assert_check(&lib, "build", "warned", "cannot build a few lines of C++");
     assert_check(&lib, "configure", "warned", "names nothing under $(DESTDIR)");
 }
@@ -41,7 +41,7 @@ fn a_library_that_the_project_needs_and_the_host_lacks_is_reported() {
         if(WANT)\n\
         find_package(Absent REQUIRED)\n\
         endif()\n";
-    lib.describe_build(&[("CMakeLists.txt", lists)], "'-DWANT=ON'");
+    lib.use_build_system(&[("CMakeLists.txt", lists)], "'-DWANT=ON'");
     assert_check(&lib, "build", "passed", "CMake");
     assert_check(&lib, "configure", "failed", "FindAbsent.cmake");
     lib.edit("config.toml", "WANT=ON", "WANT=OFF");
@@ -51,7 +51,7 @@ fn a_library_that_the_project_needs_and_the_host_lacks_is_reported() {
 #[test]
 fn a_makefile_with_nothing_to_install_is_found_before_any_bump() {
     let lib = Library::new();
-    lib.describe_build(&[("Makefile", "all:\n\tcc -c tiny.c\n")], "");
+    lib.use_build_system(&[("Makefile", "all:\n\tcc -c tiny.c\n")], "");
     assert_check(&lib, "configure", "failed", "no `install` target");
     lib.run("release").exits(1).stderr_has("no `install` target").stderr_has("build.run");
     assert!(lib.bumps().is_empty());

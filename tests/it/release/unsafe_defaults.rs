@@ -1,6 +1,6 @@
 //! By default, anything that could harm a client or leak a secret is fixed or stops the release.
 
-use crate::faults::remotes::httpd;
+use crate::faults::remotes::{Scheme, httpd};
 use crate::support::Ran;
 use crate::support::library::Library;
 
@@ -206,7 +206,7 @@ fn packaging_and_the_depends_check_agree_on_who_provides_a_library() {
 #[test]
 fn no_process_has_a_git_password_among_its_arguments() {
     let lib = Library::quick();
-    let (_server, port) = httpd(&lib, false);
+    let (_server, port) = httpd(&lib, Scheme::Http);
     lib.write("users", "bot:dummy:token/1\ndummy-lone-token:\n");
     // git writes the arguments of every program that it starts into this file.
     let traced = |arguments: &str| {

@@ -71,10 +71,10 @@ fn a_rollback_keeps_the_file_pauses_the_project_and_explains_how_to_downgrade() 
     scratch
         .run("rollback")
         .ok()
-        .stdout_has("withdrew tool 1.2.0+10.0-1 from nightly, which now offers 1.2.0+9.0-1")
+        .stdout_has("withdrew tool 1.2.0+10.0-1 from nightly, which now has 1.2.0+9.0-1")
         .stdout_has("will not downgrade by themselves")
         .stdout_has("--allow-downgrades tool=1.2.0+9.0-1")
-        .stdout_has("stable still offers it")
+        .stdout_has("stable still has it")
         .stdout_has("debwright unpause tool");
     scratch.run("rollback --channel stable").ok().stdout_has("no release of it");
     scratch

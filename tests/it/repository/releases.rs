@@ -116,12 +116,12 @@ fn an_expiring_key_is_announced_without_any_release() {
 #[test]
 fn a_package_can_be_added_while_the_daemon_makes_a_release() {
     let library = library("");
-    library.close_gate();
+    library.block_builds();
     let _daemon = library.daemon();
     let mut release = library.start("release", "release");
-    library.wait_for_log(1, "waiting at the gate", 1);
+    library.wait_for_log(1, "the build is blocked", 1);
     add(&library, "other", "1");
-    library.open_gate();
+    library.unblock_builds();
     add(&library, "other", "2");
     assert_eq!(release.wait(), Some(0), "{}", library.read("release.err"));
     assert_eq!(

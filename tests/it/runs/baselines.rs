@@ -32,7 +32,7 @@ fn accepting_an_abi_break_covers_only_the_breaks_that_were_reported() {
         .run("release --accept-abi-break")
         .exits(1)
         .stderr_has("tiny_b")
-        .stderr_has("Some of this is new");
+        .stderr_has("some of this is new");
     library.change();
     let accepted = library.release("--accept-abi-break")["abi_break_accepted"]["what"].to_string();
     assert!(accepted.contains("tiny_a, tiny_b"), "{accepted}");

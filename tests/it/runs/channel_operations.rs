@@ -9,14 +9,14 @@ use crate::support::wait_until;
 #[test]
 fn a_rollback_that_waits_for_a_release_withdraws_the_version_that_was_current_when_it_began() {
     let library = library_with_releases(2, "");
-    library.close_gate();
+    library.block_builds();
     let mut repair = library.start("repair", "release");
-    library.wait_for_log(3, "waiting at the gate", 1);
+    library.wait_for_log(3, "the build is blocked", 1);
     let mut rollback = library.start("rollback", "rollback");
     wait_until("the rollback waits", || {
         library.read("rollback.err").contains("waiting for another run")
     });
-    library.open_gate();
+    library.unblock_builds();
     assert_eq!(repair.wait(), Some(0));
     assert_eq!(rollback.wait(), Some(0));
     assert_eq!(published_versions(&library, "nightly"), ["1918-1", "1920-1"]);
@@ -64,7 +64,7 @@ fn a_rollback_that_is_killed_during_the_sync_is_finished_by_repeating_the_comman
 #[test]
 fn repeating_a_rollback_that_the_daemon_has_finished_withdraws_nothing_more() {
     let library = library_with_releases(3, COPY_TO_MIRROR);
-    library.kill_call_at("rollback", "before-sync");
+    library.kill_command_at("rollback", "before-sync");
     let _daemon = library.daemon();
     wait_until("the daemon has finished the rollback", || {
         library.json("show 4")["outcome"] == "rolled_back"
@@ -101,7 +101,7 @@ fn a_promotion_or_rollback_whose_sync_fails_succeeds_once_any_command_has_synced
 #[test]
 fn a_killed_promotion_that_changed_nothing_is_abandoned_by_a_different_command() {
     let library = library_with_releases(2, "");
-    library.kill_call_at("promote 1919 --to stable", "before-publish");
+    library.kill_command_at("promote 1919 --to stable", "before-publish");
     library.run("promote 1918 --to stable").ok().stderr_has("run 3 is abandoned");
     assert_eq!(published_versions(&library, "stable"), ["1918-1"]);
 }
@@ -130,9 +130,9 @@ fn a_release_that_is_withdrawn_before_its_tag_is_not_tagged_announced_or_rebuilt
 #[test]
 fn cancelling_a_rollback_reports_whether_the_release_was_already_withdrawn() {
     let library = library_with_releases(2, "");
-    library.kill_call_at("rollback", "rollback-paused");
+    library.kill_command_at("rollback", "rollback-paused");
     library.run("cancel 3").ok().never_prints("has been changed");
-    library.kill_call_at("rollback", "rollback-withdrawn");
+    library.kill_command_at("rollback", "rollback-withdrawn");
     library.run("cancel 4").ok().stderr_has("nightly has been changed");
     assert_eq!(published_versions(&library, "nightly"), ["1918-1"]);
 }
@@ -148,8 +148,8 @@ fn repeating_a_cancelled_or_killed_rollback_applies_to_the_same_release() {
     assert_eq!(library.json("rollback")["version"], "1.0.0+1920-1");
     library.sh("diff -r {apt,mirror}/dists");
 
-    library.kill_call_at("rollback", "before-sync");
-    library.run("cancel 6").exits(1).stderr_has("the same `debwright rollback` again");
+    library.kill_command_at("rollback", "before-sync");
+    library.run("cancel 6").exits(1).stderr_has("repeating the same `debwright rollback` command");
     library.run("repo sync").ok().stderr_has("1.0.0+1919-1 rolled_back in nightly");
     library
         .run("rollback")

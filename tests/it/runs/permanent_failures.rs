@@ -48,7 +48,8 @@ fn a_version_clash_with_another_project_ends_the_run_and_the_next_number_is_rele
 #[test]
 fn a_run_that_fails_after_its_publish_reports_that_and_a_later_command_finishes_it() {
     let library = new_library("");
-    let ran = library.release_meeting("before-tag", "git -C lib.git tag tiny/1.0.0+1918 main^");
+    let ran =
+        library.release_with_script_at("before-tag", "git -C lib.git tag tiny/1.0.0+1918 main^");
     assert_eq!(ran.exits(1).stderr_has("is published in nightly").json()["resumable"], false);
     library.git("tag -d tiny/1.0.0+1918");
     assert_eq!(library.release("")["run"], 1);
@@ -72,7 +73,7 @@ fn a_version_that_is_too_low_fails_check_with_a_hint_that_works() {
     library.set("project.tiny.package", "epoch = 2");
     library.release("");
     library.edit("config.toml", "epoch = 2", "");
-    assert!(library.checked("plan").ends_with("set package.epoch to 2 or more"));
+    assert!(library.check_result("plan").ends_with("set package.epoch to 2 or more"));
     library.set("project.tiny.package", "epoch = 2");
     library.release("--force");
 }

@@ -16,12 +16,12 @@ fn a_key_that_is_retired_during_a_build_stays_retired() {
         let [old, new] =
             ["old", "new"].map(|key| format!("{{ key = {{ file = '{key}/keys/apt.asc' }} }},"));
         library.set("apt", &format!("signing_keys = [{old} {new}]"));
-        library.close_gate();
+        library.block_builds();
         library.run("repo sign").ok();
 
         let daemon = in_daemon.then(|| library.daemon());
         let mut release = library.start("release", "release");
-        library.wait_for_log(1, "waiting at the gate", 1);
+        library.wait_for_log(1, "the build is blocked", 1);
         library.edit("config.toml", &old, "");
         if let Some(daemon) = &daemon {
             daemon.signal(Signal::SIGHUP);
@@ -31,7 +31,7 @@ fn a_key_that_is_retired_during_a_build_stays_retired() {
         }
         library.run("repo sign").ok();
 
-        library.open_gate();
+        library.unblock_builds();
         assert_eq!(release.wait(), Some(0), "{}", library.read("release.err"));
         assert_eq!(library.read("apt/key.asc"), library.read("new/apt/key.asc"));
         library.run("repo verify").ok();
@@ -47,7 +47,9 @@ fn a_run_from_a_backup_ends_if_its_number_has_been_released_since() {
     ] {
         let library = library_with_releases(1, "");
         library.change();
-        library.release_meeting(point, &format!("mkdir backup; cp -a {directories} backup")).ok();
+        library
+            .release_with_script_at(point, &format!("mkdir backup; cp -a {directories} backup"))
+            .ok();
         library.sh(&format!("rm -r {directories}; cp -a backup/* ."));
         library
             .run("release")

@@ -152,16 +152,16 @@ fn an_upgrade_of_the_host_during_a_build_does_not_lose_the_release() {
     let machine = Machine::with_package();
     let library = &machine.library;
     machine.serve_from_state_directory();
-    let wait = "while [ -e /srv/gate/closed ]; do sleep 0.05; done";
-    library.set("project.tiny.build", "read_only = ['/srv/gate']");
+    let wait = "while [ -e /srv/sync/blocked ]; do sleep 0.05; done";
+    library.set("project.tiny.build", "read_only = ['/srv/sync']");
     library.edit("config.toml", "run = [", &format!("run = ['{wait}', "));
     let release_during = |before: &str, upgrade: &str| {
-        machine.sh(&format!("mkdir -p /srv/gate; touch /srv/gate/closed; {before}"));
+        machine.sh(&format!("mkdir -p /srv/sync; touch /srv/sync/blocked; {before}"));
         machine.reload();
         let mut caller = library
             .start_command("release", &mut machine.command("debwright --json release --force"));
         wait_until("the build runs", || machine.succeeds("pgrep -u debwright -x sleep"));
-        machine.sh(&format!("{upgrade}; rm /srv/gate/closed"));
+        machine.sh(&format!("{upgrade}; rm /srv/sync/blocked"));
         caller.wait();
         library.read("release.out").parse::<Value>().unwrap()
     };
@@ -173,8 +173,8 @@ fn an_upgrade_of_the_host_during_a_build_does_not_lose_the_release() {
     );
     assert_eq!(report["outcome"], "released", "{report:#}");
 
-    // The daemon retries this kind of failure by itself.
+    // A build that fails during an upgrade is not retried, but the upgrade is pointed out.
     let report = release_during(":", "dpkg --force-depends --remove gcc");
-    assert_eq!(report["error"]["transient"], true, "{report:#}");
-    assert!(report["error"]["message"].to_string().contains("packages changed during the build"));
+    assert_eq!(report["error"]["transient"], false, "{report:#}");
+    assert!(report["error"]["hints"].to_string().contains("packages changed during the build"));
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::machine::{CONFIG, Machine, cached_inside};
-use crate::support::{PROGRAM, debian};
+use crate::support::{PROGRAM, debian, with_hints};
 
 /// Commands that succeed only inside the sandbox.
 const SANDBOXED: &str = "'test -e /proc/self/status', 'test ! -e /var/lib/debwright', \
@@ -96,7 +96,7 @@ fn check_prints_the_drop_in_that_makes_hidden_and_read_only_paths_work() {
         let result = machine.try_sh(&format!("debwright --json {command}")).json();
         let found =
             result["checks"].as_array().unwrap().iter().find(|check| check["name"] == "service");
-        found.map(|check| check["detail"].as_str().unwrap().to_owned())
+        found.map(|check| with_hints(check, "detail"))
     };
     let advice_from_service = advice("check").unwrap();
     // Copy the drop-in from the printed table with its indentation, as a person would.

@@ -1,7 +1,7 @@
 //! Executors and devices under the installed unit.
 
 use super::machine::{Machine, cached_inside};
-use crate::support::debian;
+use crate::support::{debian, with_hints};
 
 const SLURM: &str = "ClusterName=test
 SlurmctldHost=localhost(127.0.0.1)
@@ -56,7 +56,8 @@ fn the_drop_in_that_check_prints_gives_smoke_tests_their_devices() {
             machine.as_user("alice", "debwright --json check").exits(1).stdout_has(line).json();
         let checks = result["checks"].as_array().unwrap();
         let service = checks.iter().find(|check| check["name"] == "service").unwrap();
-        let lines = service["detail"].as_str().unwrap().split_once("[Service]").unwrap().1;
+        let advice = with_hints(service, "detail");
+        let lines = advice.split_once("[Service]").unwrap().1;
         machine.library.write("drop-in", format!("[Service]{lines}\n"));
         machine.sh("mkdir -p /etc/systemd/system/debwright.service.d
             cat /mnt/drop-in >>/etc/systemd/system/debwright.service.d/a.conf

@@ -42,9 +42,9 @@ fn a_fresh_install_runs_and_releases_nothing(machine: &Machine) {
 fn the_schedule_releases(machine: &Machine) {
     let library = &machine.library;
     machine.serve_over_ssh();
-    machine.sh("mkdir /srv/gate");
-    library.set("project.tiny.build", "read_only = ['/srv/gate']");
-    let wait = "echo at the gate; while [ -e /srv/gate/closed ]; do sleep 0.05; done";
+    machine.sh("mkdir /srv/sync");
+    library.set("project.tiny.build", "read_only = ['/srv/sync']");
+    let wait = "echo the build is blocked; while [ -e /srv/sync/blocked ]; do sleep 0.05; done";
     library.edit("config.toml", "run = [", &format!("run = ['{wait}', "));
     library.set("project.tiny", SCHEDULE);
     machine.reload();
@@ -116,7 +116,7 @@ fn an_interrupted_build_finishes_with_the_same_number(machine: &Machine, verb: &
     let library = &machine.library;
     let released = library.tags().len();
     library.change();
-    machine.sh("touch /srv/gate/closed");
+    machine.sh("touch /srv/sync/blocked");
     let mut command = machine.command("cd /; runuser -u alice -- debwright release");
     let mut caller = library.start_command("release", &mut command);
     wait_until("the build runs", || machine.succeeds("pgrep -u debwright -x sleep"));
@@ -131,7 +131,7 @@ fn an_interrupted_build_finishes_with_the_same_number(machine: &Machine, verb: &
         let pid = machine.property("MainPID");
         pid != daemon_pid && pid != "0"
     });
-    machine.sh("rm /srv/gate/closed");
+    machine.sh("rm /srv/sync/blocked");
     wait_for_tags(machine, released + 1);
     assert_eq!(library.bumps(), bumps);
     machine.try_sh("debwright repo list").ok().stdout_has(&bumps[released]);

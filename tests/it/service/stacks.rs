@@ -1,7 +1,7 @@
 //! A stack under the installed unit.
 
 use super::machine::Machine;
-use crate::stacks::fixture::{add, outcomes};
+use crate::stacks::fixture::{add_library, outcomes};
 use crate::support::wait_until;
 
 #[test]
@@ -10,7 +10,7 @@ fn the_service_builds_against_dependencies_rebuilds_dependants_and_checks_promot
     let library = &machine.library;
     machine.serve_from_state_directory();
     for (name, dependencies) in [("bottom", &[][..]), ("app", &["bottom"])] {
-        add(library, name, dependencies);
+        add_library(library, name, dependencies);
         library.push_in(
             name,
             "Do without pkg-config",

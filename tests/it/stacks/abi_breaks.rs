@@ -23,7 +23,7 @@ fn apt_upgrades_both_sides_of_an_accepted_break_whichever_a_client_asks_for() {
     let library = stopped_at_a_changed_struct();
     library.sh("cp -a state/apt before");
     let bottom = library.release("bottom --accept-abi-break");
-    assert_eq!(offers(&library, ""), "app 101, app 102, bottom 101, bottom 102");
+    assert_eq!(published_releases(&library, ""), "app 101, app 102, bottom 101, bottom 102");
     assert!(
         package_field(&library, &bottom, "libbottom1", "Breaks")
             .contains("libapp1 (<= 1.0.0+101-1)")
@@ -37,8 +37,8 @@ fn apt_upgrades_both_sides_of_an_accepted_break_whichever_a_client_asks_for() {
         let script = format!(
             "{}apt-get -qq install libapp1 >&2\n{}apt-get -qq install {package} >&2
             ./say libapp.so.1 app_call; dpkg-query -W -f '${{Version}} ' libapp1 libbottom1",
-            follow("../../before", "nightly"),
-            follow("", "nightly"),
+            use_channel("../../before", "nightly"),
+            use_channel("", "nightly"),
         );
         let output = library.in_root(&bookworm(), &script).ok().stdout;
         assert_eq!(output, "7\n1.0.0+102-1 1.0.0+102-1 ", "upgrading {package}");
@@ -53,13 +53,13 @@ fn a_break_stays_out_of_the_channel_until_its_dependants_are_rebuilt() {
     let waiting = waiting.stderr_has("app is not rebuilt").json();
     assert_eq!(waiting["outcome"], "waiting");
     assert_eq!(waiting["awaits_rebuild_of"], json!(["app"]));
-    assert_eq!(offers(&library, ""), "app 101, bottom 101");
+    assert_eq!(published_releases(&library, ""), "app 101, bottom 101");
     library.run("status").ok().stdout_has("app");
 
     library.push_in("app", "Fix the build", "sed -i /oops/d app.c");
     library.release("app");
     assert_eq!(library.json("show 3")["outcome"], "released");
-    assert_eq!(offers(&library, ""), "app 101, app 103, bottom 101, bottom 102");
+    assert_eq!(published_releases(&library, ""), "app 101, app 103, bottom 101, bottom 102");
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_cancelled_break_is_never_published() {
     library.run("cancel 3").ok();
     let app = library.release("app --force");
     assert_eq!(app["needs"][0]["version"], "1.0.0+101-1");
-    assert_eq!(offers(&library, ""), "app 101, app 102, bottom 101");
+    assert_eq!(published_releases(&library, ""), "app 101, app 102, bottom 101");
 }
 
 #[test]
@@ -81,7 +81,7 @@ fn the_daemon_publishes_a_break_once_a_paused_dependant_is_released() {
     assert_eq!(library.json("release bottom --accept-abi-break")["outcome"], "waiting");
     library.release("app");
     wait_until("the break is released", || library.json("show 3")["outcome"] == "released");
-    assert_eq!(offers(&library, ""), "app 101, app 102, bottom 101, bottom 102");
+    assert_eq!(published_releases(&library, ""), "app 101, app 102, bottom 101, bottom 102");
 }
 
 #[test]
@@ -94,11 +94,14 @@ fn a_break_is_promoted_and_rolled_back_only_with_its_dependants() {
         library.run("promote 102 --project bottom --to stable --accept-abi-break").exits(1);
     let refusal = refusal.stderr_has("app 1.0.0+101-1");
     library.json(&advised_command(&refusal.stderr, "promote"));
-    assert_eq!(offers(&library, "--channel stable"), "app 101, app 102, bottom 101, bottom 102");
+    assert_eq!(
+        published_releases(&library, "--channel stable"),
+        "app 101, app 102, bottom 101, bottom 102"
+    );
 
     let refusal = library.run("rollback --project bottom --channel stable").exits(1);
     library.json(&advised_command(&refusal.stderr, "rollback"));
-    assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 101");
+    assert_eq!(published_releases(&library, "--channel stable"), "app 101, bottom 101");
 }
 
 #[test]
@@ -125,11 +128,11 @@ fn a_release_with_no_baseline_after_a_rollback_breaks_the_dependants_in_other_ch
 fn a_break_in_the_first_release_of_a_renamed_project_is_published_with_its_dependants() {
     let library = stopped_at_a_changed_struct();
     library.run("cancel 3").ok();
-    let renamed = tables("renamed", "bottom", &[]);
-    library.edit("config.toml", &tables("bottom", "bottom", &[]), &renamed);
+    let renamed = project_tables("renamed", "bottom", &[]);
+    library.edit("config.toml", &project_tables("bottom", "bottom", &[]), &renamed);
     library.edit("config.toml", "needs = [\"bottom\"]", "needs = [\"renamed\"]");
     library.release("renamed --accept-abi-break");
-    assert_eq!(offers(&library, ""), "app 101, app 102, bottom 101, renamed 103");
+    assert_eq!(published_releases(&library, ""), "app 101, app 102, bottom 101, renamed 103");
 }
 
 #[test]
@@ -146,5 +149,8 @@ fn a_break_that_is_first_detected_in_a_promotion_requires_promoting_the_dependan
     let refusal = refusal
         .stderr_has("app 1.0.0+101-1 was compiled with types that bottom 1.0.0+103-1 changes");
     library.json(&advised_command(&refusal.stderr, "promote"));
-    assert_eq!(offers(&library, "--channel stable"), "app 101, app 102, bottom 101, bottom 103");
+    assert_eq!(
+        published_releases(&library, "--channel stable"),
+        "app 101, app 102, bottom 101, bottom 103"
+    );
 }

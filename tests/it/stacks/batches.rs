@@ -38,7 +38,7 @@ fn the_sides_of_a_diamond_build_at_once_and_the_top_waits_for_both() {
     library.set("http", &format!("listen = '{address}'"));
     let _daemon = library.daemon();
     library.json("release bottom");
-    wait_until("right is released", || offers(&library, "").contains("right 102"));
+    wait_until("right is released", || published_releases(&library, "").contains("right 102"));
     wait_until("top waits", || {
         status(&library, "top")["waiting_for"] == serde_json::json!(["left"])
     });
@@ -46,9 +46,9 @@ fn the_sides_of_a_diamond_build_at_once_and_the_top_waits_for_both() {
     let page = library.sh(&format!("curl -fsS --noproxy '*' http://{address}/"));
     assert!(page.contains("<dd>for left</dd>"));
 
-    library.sh("rm gate/left");
+    library.sh("rm sync/left");
     wait_for_the_top(&library);
-    assert_eq!(offers(&library, ""), SECOND_RELEASES);
+    assert_eq!(published_releases(&library, ""), SECOND_RELEASES);
     assert_eq!(library.json("history top")["runs"].as_array().unwrap().len(), 2);
 }
 
@@ -73,7 +73,7 @@ fn projects_with_the_same_schedule_are_released_once_each() {
 
     let _daemon = library.daemon();
     wait_for_the_top(&library);
-    assert_eq!(offers(&library, ""), SECOND_RELEASES);
+    assert_eq!(published_releases(&library, ""), SECOND_RELEASES);
     assert_eq!(status(&library, "top")["last_release"]["needs"].as_array().unwrap().len(), 3);
     assert_eq!(library.json("release top")["outcome"], "unchanged");
 }
@@ -92,7 +92,7 @@ fn a_killed_batch_release_is_finished_for_every_project() {
     ] {
         let library = diamond_with_a_change();
         Ran::of(library.debwright("release --all").env("DEBWRIGHT_KILL_AT", point));
-        assert!(offers(&library, "").contains("top 101"));
+        assert!(published_releases(&library, "").contains("top 101"));
         match finished_by {
             FinishedBy::Daemon => {
                 let _daemon = library.daemon();
@@ -102,7 +102,7 @@ fn a_killed_batch_release_is_finished_for_every_project() {
                 library.json("release --all");
             }
         }
-        assert_eq!(offers(&library, ""), SECOND_RELEASES, "after a kill at {point}");
+        assert_eq!(published_releases(&library, ""), SECOND_RELEASES, "after a kill at {point}");
     }
 }
 
@@ -113,7 +113,7 @@ fn a_paused_dependant_is_not_rebuilt() {
     let _daemon = library.daemon();
     library.json("release bottom");
     wait_for_the_top(&library);
-    assert_eq!(offers(&library, ""), SECOND_RELEASES.replace("left 102", "left 101"));
+    assert_eq!(published_releases(&library, ""), SECOND_RELEASES.replace("left 102", "left 101"));
 }
 
 /// `app` is verified while `bottom` has the export. The export is removed before `app` is
@@ -132,7 +132,7 @@ fn a_release_is_verified_again_if_its_dependency_changes_before_publication() {
         .exits(1)
         .stderr_has("the stack has changed")
         .stderr_has("bottom_extra");
-    assert_eq!(offers(&library, ""), "app 101, bottom 101, bottom 102");
+    assert_eq!(published_releases(&library, ""), "app 101, bottom 101, bottom 102");
 }
 
 #[test]
@@ -166,12 +166,12 @@ fn cancelling_one_run_of_release_all_leaves_the_others_running() {
     let building_run = |project| {
         wait_until("the project runs", || status(&library, project)["running"]["run"].is_u64());
         let run = status(&library, project)["running"]["run"].to_string().parse().unwrap();
-        library.wait_for_log(run, "waiting at the gate", 1);
+        library.wait_for_log(run, "the build is blocked", 1);
         run
     };
     let [first, _] = ["first", "second"].map(building_run);
     library.run(&format!("cancel {first}")).ok();
-    library.sh("rm gate/second");
+    library.sh("rm sync/second");
 
     assert_eq!(batch.wait(), Some(1));
     let result = serde_json::from_str(&library.read("all.out")).unwrap();

@@ -2,7 +2,7 @@
 
 use super::fixture::*;
 use crate::support::debian::builder;
-use crate::support::distributions::bare_root;
+use crate::support::distributions::base_root;
 
 #[test]
 fn a_project_is_built_against_its_dependency_and_rebuilt_when_that_changes() {
@@ -62,7 +62,7 @@ fn a_dependants_smoke_test_stops_a_release_unless_it_already_failed_before() {
     library.json("release --all");
     library.push_in("bottom", "Go wrong", "sed -i 's/return BUILD/return -BUILD/' bottom.c");
     library.run("release bottom").exits(1).stderr_has("app 1.0.0+101-1 fails its `smoke` check");
-    assert_eq!(offers(&library, ""), "app 101, bottom 101");
+    assert_eq!(published_releases(&library, ""), "app 101, bottom 101");
 
     library.edit("config.toml", "; ./a.out", "; false");
     library.run("release bottom").ok().stderr_has("the check also fails without the change");
@@ -118,7 +118,7 @@ fn a_prebuilt_root_gets_new_dependencies_without_being_recreated() {
 fn a_cross_build_gets_its_direct_and_indirect_dependencies() {
     let library = stack(&PAIR);
     for project in ["app", "bottom"] {
-        library.release_into(project, &[("debian12", "'amd64', 'arm64'")]);
+        library.add_distributions(project, &[("debian12", "'amd64', 'arm64'")]);
     }
     library.set("project.bottom.package", "packages.libbottom-dev.depends = ['libnuma-dev']");
     let script = "echo '#include <numa.h>\n\
@@ -130,9 +130,9 @@ fn a_cross_build_gets_its_direct_and_indirect_dependencies() {
     let arm64 = &result["runs"][1]["targets"][1];
     let depends = package_field(&library, arm64, "libapp1", "Depends");
     assert!(depends.contains("libbottom1 (>= ") && depends.contains("libnuma1"), "{depends}");
-    let script = follow("debian12", "nightly")
+    let script = use_channel("debian12", "nightly")
         + "apt-get -qq install libbottom1 >&2; ./say libbottom.so.1 bottom_call";
-    assert_eq!(library.in_root(&bare_root("debian12", "amd64"), &script).ok().stdout, "101\n");
+    assert_eq!(library.in_root(&base_root("debian12", "amd64"), &script).ok().stdout, "101\n");
 
     library.push_in("bottom", "Rename", "sed -i s/bottom_call/bottom_other/ bottom.c");
     let ran = library.run("release bottom --accept-abi-break").exits(1);

@@ -31,7 +31,7 @@ fn a_refused_promotion_names_the_missing_dependency_and_a_command_that_works() {
     let result = library.json(&advised_command(&refusal.stderr, "promote"));
     assert_eq!(outcomes(&result), "bottom promoted, app promoted");
     assert_eq!(result["project"], "app");
-    assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 101");
+    assert_eq!(published_releases(&library, "--channel stable"), "app 101, bottom 101");
 
     library
         .run("promote 102 --project app --to stable")
@@ -54,7 +54,7 @@ fn a_promotion_uses_the_next_release_of_a_dependency_that_retention_has_removed(
         .run("promote 101 --project app --to stable --with-needs")
         .ok()
         .stderr_has("testing app");
-    assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 102");
+    assert_eq!(published_releases(&library, "--channel stable"), "app 101, bottom 102");
 }
 
 #[test]
@@ -76,7 +76,7 @@ fn a_promotion_may_not_remove_a_symbol_that_an_older_dependant_uses() {
     let refusal =
         library.run("rollback --project app --channel stable").exits(1).stderr_has("bottom_extra");
     library.json(&advised_command(&refusal.stderr, "rollback"));
-    assert_eq!(offers(&library, "--channel stable"), "app 104, bottom 102, bottom 103");
+    assert_eq!(published_releases(&library, "--channel stable"), "app 104, bottom 102, bottom 103");
 }
 
 #[test]
@@ -92,7 +92,7 @@ fn one_failed_gate_cancels_the_promotion_of_all_projects() {
     library.edit("config.toml", "abi = 'off'", "");
     let result = library.run("--json promote --all --from nightly --to stable").exits(1).json();
     assert_eq!(outcomes(&result), "bottom cancelled, app failed");
-    assert_eq!(offers(&library, "--channel stable"), "app 101, bottom 101");
+    assert_eq!(published_releases(&library, "--channel stable"), "app 101, bottom 101");
     let result = library.json("promote --all --from nightly --to stable --accept-abi-break");
     assert_eq!(outcomes(&result), "bottom promoted, app promoted");
 }
@@ -122,11 +122,11 @@ fn a_rollback_includes_its_dependants_or_is_refused() {
 
     let result = library.json(&advised_command(&refusal.stderr, "rollback"));
     assert_eq!(outcomes(&result), "app rolled_back, app rolled_back, bottom rolled_back");
-    assert_eq!(offers(&library, ""), "app 101, bottom 101");
+    assert_eq!(published_releases(&library, ""), "app 101, bottom 101");
     let script = format!(
         "{}apt-get -qq install libapp-dev >&2\n{}{} -qq >&2; ./say libapp.so.1 app_call",
-        follow("../../before", "nightly"),
-        follow("", "nightly"),
+        use_channel("../../before", "nightly"),
+        use_channel("", "nightly"),
         text(&result["downgrade_command"])
     );
     assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "101\n");
@@ -139,12 +139,12 @@ fn a_killed_promotion_or_rollback_of_several_projects_is_atomic() {
     library.json("release bottom");
     library.run("repo list --channel stable").exits(1);
     run_killed_at(&library, "promote-published", "promote --all --from nightly --to stable");
-    assert_eq!(offers(&library, "--channel stable"), "app 102, bottom 102");
+    assert_eq!(published_releases(&library, "--channel stable"), "app 102, bottom 102");
 
     // A command on one project finishes the rollback of both.
     run_killed_at(&library, "rollback-paused", "rollback --project bottom --with-dependants");
     library.run("release bottom").ok();
-    assert_eq!(offers(&library, "--channel nightly"), "app 101, bottom 101");
+    assert_eq!(published_releases(&library, "--channel nightly"), "app 101, bottom 101");
     library.run("rollback 102 --project bottom --with-dependants").ok();
     assert!(!library.json("history").to_string().contains("\"resumable\":true"));
 }
@@ -153,12 +153,13 @@ fn a_killed_promotion_or_rollback_of_several_projects_is_atomic() {
 fn a_command_on_one_project_finishes_a_killed_promotion_for_all_projects_and_distributions() {
     let library = stack(&PAIR);
     for project in ["app", "bottom"] {
-        library.release_into(project, &[("debian12", "'amd64'"), ("debian13", "'amd64'")]);
+        library.add_distributions(project, &[("debian12", "'amd64'"), ("debian13", "'amd64'")]);
         library.set(&format!("project.{project}.verify"), "install = false");
     }
     library.json("release --all");
     run_killed_at(&library, "apt-distribution-written", "promote --all --from nightly --to stable");
-    let stable = |name| offers(&library, &format!("--channel stable --distribution {name}"));
+    let stable =
+        |name| published_releases(&library, &format!("--channel stable --distribution {name}"));
     assert_eq!([stable("debian12"), stable("debian13")], ["app 101, bottom 101", ""]);
     library.json("release app");
     assert_eq!(stable("debian13"), "app 101, bottom 101");
@@ -177,16 +178,16 @@ fn an_old_soname_stays_installable_beside_its_newer_siblings() {
     library.json("release --all");
     library.push_in("bottom", "Take a new SONAME", "echo 2 >soname");
     library.json("release bottom");
-    assert_eq!(offers(&library, ""), "app 101, bottom 101, bottom 102");
+    assert_eq!(published_releases(&library, ""), "app 101, bottom 101, bottom 102");
     library.json("promote --all --from nightly --to stable");
-    let script = follow("", "stable")
+    let script = use_channel("", "stable")
         + "apt-get -qq install libapp1 libbottom-dev >&2; ./say libapp.so.1 app_call";
     assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "101\n");
     library.run("rollback 101 --project bottom").exits(1).stderr_has("libbottom1");
 
     library.json("release app");
     library.run("repo prune").ok();
-    assert_eq!(offers(&library, "--channel nightly"), "app 102, bottom 102");
+    assert_eq!(published_releases(&library, "--channel nightly"), "app 102, bottom 102");
 }
 
 #[test]
@@ -230,7 +231,7 @@ fn a_dependency_can_come_from_repo_add() {
         "sed -i s/bottom_call/bottom_other/ bottom.c; sed -i s/100/200/ versions.hpp",
     );
     library.json("build bottom --out two");
-    library.edit("config.toml", &tables("bottom", "bottom", &[]), "[project.bottom]\n");
+    library.edit("config.toml", &project_tables("bottom", "bottom", &[]), "[project.bottom]\n");
     library
         .run("release app")
         .exits(1)

@@ -23,7 +23,7 @@ fn a_symbol_is_kept_for_an_old_soname_that_a_third_project_still_loads() {
         .exits(1)
         .stderr_has("bottom_extra")
         .stderr_has("top");
-    assert_eq!(offers(&library, ""), "bottom 101, middle 101, middle 102, top 101");
+    assert_eq!(published_releases(&library, ""), "bottom 101, middle 101, middle 102, top 101");
 }
 
 #[test]
@@ -39,7 +39,7 @@ fn a_release_fails_transiently_while_a_dependants_executor_is_down() {
     let report = library.run("--json release bottom --force").exits(1).stderr_has("app").json();
     assert_eq!(report["error"]["transient"], true, "{report:#}");
     library.run("rollback --project bottom").exits(1).stderr_has("app");
-    assert_eq!(offers(&library, ""), "app 101, bottom 101, bottom 102, bottom 103");
+    assert_eq!(published_releases(&library, ""), "app 101, bottom 101, bottom 102, bottom 103");
 
     library.sh("rm down");
     assert_eq!(library.release("bottom")["run"], report["run"]);
@@ -56,7 +56,7 @@ fn a_release_fails_transiently_while_a_dependants_root_is_missing() {
         .stderr_has("debwright root create")
         .json();
     assert_eq!(report["error"]["transient"], true, "{report:#}");
-    assert_eq!(offers(&library, ""), "app 101, bottom 101");
+    assert_eq!(published_releases(&library, ""), "app 101, bottom 101");
 }
 
 #[test]
@@ -69,19 +69,19 @@ fn a_release_is_not_published_once_the_soname_that_it_links_is_rolled_back() {
 
     block_builds(&library, "app");
     let mut release = library.start("app", "release app");
-    library.wait_for_log(4, "waiting at the gate", 1);
+    library.wait_for_log(4, "the build is blocked", 1);
     library.run("rollback --project bottom").ok();
-    library.sh("rm gate/app");
+    library.sh("rm sync/app");
 
     assert_eq!(release.wait(), Some(1));
     assert!(library.read("app.err").contains("libbottom2"), "{}", library.read("app.err"));
-    assert_eq!(offers(&library, ""), "app 101, bottom 101");
+    assert_eq!(published_releases(&library, ""), "app 101, bottom 101");
 }
 
 #[test]
 fn retention_keeps_what_a_removed_or_renamed_dependant_needs() {
-    let original = tables("app", "app", &["bottom"]);
-    for replacement in [String::new(), tables("renamed", "app", &["bottom"])] {
+    let original = project_tables("app", "app", &["bottom"]);
+    for replacement in [String::new(), project_tables("renamed", "app", &["bottom"])] {
         let library = stack(&PAIR);
         library.set("apt", "keep = 1");
         library.json("release --all");
@@ -91,7 +91,7 @@ fn retention_keeps_what_a_removed_or_renamed_dependant_needs() {
         library.release("bottom");
         library.release("bottom --force");
         library.run("repo prune").ok();
-        assert_eq!(offers(&library, ""), "app 101, bottom 101, bottom 103");
+        assert_eq!(published_releases(&library, ""), "app 101, bottom 101, bottom 103");
         library.run("repo verify").ok().never_prints("cannot install");
     }
 }
@@ -111,7 +111,7 @@ fn a_rollback_from_stable_neither_pauses_the_project_nor_blocks_other_promotions
     let promoted = promoted.stderr_has("first 1.0.0+102-1").stderr_has("withdrawn");
     assert_eq!(outcomes(&promoted.json()), "second promoted");
     assert_eq!(
-        offers(&library, "--channel stable"),
+        published_releases(&library, "--channel stable"),
         "first 101, second 101, second 102, second 103"
     );
 }
@@ -133,7 +133,7 @@ fn a_channel_that_differs_only_in_case_is_not_created() {
 fn a_removed_dependant_that_blocks_a_promotion_can_be_withdrawn() {
     let library = stack(&PAIR);
     library.json("release --all");
-    library.edit("config.toml", &tables("app", "app", &["bottom"]), "");
+    library.edit("config.toml", &project_tables("app", "app", &["bottom"]), "");
     library.push_in("bottom", "Take a new SONAME", "echo 2 >soname");
     library.release("bottom");
     library.run("promote 102 --project bottom --to stable").ok();
@@ -141,5 +141,5 @@ fn a_removed_dependant_that_blocks_a_promotion_can_be_withdrawn() {
     let refusal = library.run("promote --all --from nightly --to stable").exits(1);
     library.json(&advised_command(&refusal.stderr, "rollback --all-releases"));
     library.run("promote --all --from nightly --to stable").ok();
-    assert_eq!(offers(&library, "--channel nightly"), "bottom 101, bottom 102");
+    assert_eq!(published_releases(&library, "--channel nightly"), "bottom 101, bottom 102");
 }

@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use itertools::Itertools;
 
 use super::fixture::*;
-use crate::support::distributions::bare_root;
+use crate::support::distributions::base_root;
 use crate::support::library::Library;
 use crate::support::wait_until;
 
@@ -20,7 +20,10 @@ fn install(library: &Library, channel: &str) -> String {
         let script =
             "apt-get -qq install libtop-dev libbottom-dev >&2; ./say libtop.so.1 top_call >&2
             ./say libleft.so.1 left_call";
-        library.in_root(&bare_root(name, "amd64"), &(follow(name, channel) + script)).ok().stdout
+        library
+            .in_root(&base_root(name, "amd64"), &(use_channel(name, channel) + script))
+            .ok()
+            .stdout
     });
     assert_eq!(outputs[0], outputs[1]);
     outputs[0].trim().to_owned()
@@ -31,7 +34,7 @@ fn a_diamond_stays_installable_through_rebuilds_a_new_soname_and_a_promotion() {
     let library = stack(&DIAMOND);
     library.set("apt", "keep = 1");
     for (project, _) in DIAMOND {
-        library.release_into(project, &DISTRIBUTIONS.map(|name| (name, "'amd64'")));
+        library.add_distributions(project, &DISTRIBUTIONS.map(|name| (name, "'amd64'")));
     }
     export_extra(&library, "bottom");
     use_extra(&library, "top", "bottom");
@@ -56,7 +59,7 @@ fn a_diamond_stays_installable_through_rebuilds_a_new_soname_and_a_promotion() {
     drop(daemon);
     assert_eq!(runs().len(), 12, "{:#?}", runs());
     assert_eq!(
-        offers(&library, "--channel nightly --distribution debian13"),
+        published_releases(&library, "--channel nightly --distribution debian13"),
         "bottom 102, left 102, right 102, top 102"
     );
 
@@ -79,12 +82,12 @@ fn a_diamond_stays_installable_through_rebuilds_a_new_soname_and_a_promotion() {
         assert_eq!(install(&library, "nightly"), loaded, "after {project}");
     }
     assert_eq!(
-        offers(&library, "--channel nightly --distribution debian12"),
+        published_releases(&library, "--channel nightly --distribution debian12"),
         "bottom 104, left 103, right 103, top 103"
     );
 
     // During the promotion, each `apt-get update` must see the whole old or the whole new stack.
-    let script = follow("debian12", "stable")
+    let script = use_channel("debian12", "stable")
         + "while true; do
             [ ! -e done ] && last= || last=yes
             apt-get -qq update >&2
@@ -95,7 +98,7 @@ fn a_diamond_stays_installable_through_rebuilds_a_new_soname_and_a_promotion() {
     let has_client_ended = AtomicBool::new(false);
     let seen = std::thread::scope(|scope| {
         let client = scope.spawn(|| {
-            let ran = library.in_root(&bare_root("debian12", "amd64"), &script);
+            let ran = library.in_root(&base_root("debian12", "amd64"), &script);
             has_client_ended.store(true, Ordering::SeqCst);
             ran
         });

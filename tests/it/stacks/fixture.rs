@@ -41,7 +41,7 @@ pub fn stack(projects: &[(&str, &[&str])]) -> Library {
     let library = Library::new();
     library.write("config.toml", "state_dir = 'state'\n");
     for (name, needs) in projects {
-        add(&library, name, needs);
+        add_library(&library, name, needs);
     }
     library.write("say.c", SAY);
     library.sh("cc -o say say.c");
@@ -50,7 +50,7 @@ pub fn stack(projects: &[(&str, &[&str])]) -> Library {
 
 /// Adds a library to the stack. Its function `NAME_call` returns the build number of the library at
 /// the bottom of the stack.
-pub fn add(library: &Library, name: &str, needs: &[&str]) {
+pub fn add_library(library: &Library, name: &str, needs: &[&str]) {
     let includes: String =
         needs.iter().map(|dependency| format!("#include <{dependency}.h>\n")).collect();
     let calls = needs.iter().map(|dependency| format!("{dependency}_call()")).join(", ");
@@ -67,11 +67,11 @@ pub fn add(library: &Library, name: &str, needs: &[&str]) {
     write(&format!("{name}.h"), &format!("int {name}_call(void);\n"));
     write(&format!("{name}.c"), &code);
     library.publish_directory(name);
-    library.append("config.toml", &tables(name, name, needs));
+    library.append("config.toml", &project_tables(name, name, needs));
 }
 
 /// Returns the config tables of a project whose source is in `REMOTE.git`.
-pub fn tables(project: &str, remote: &str, needs: &[&str]) -> String {
+pub fn project_tables(project: &str, remote: &str, needs: &[&str]) -> String {
     format!(
         "\n[project.{project}]\nneeds = {needs:?}\n\
          source = {{ url = '{remote}.git', branch = 'main' }}\n\
@@ -111,7 +111,7 @@ pub fn outcomes(result: &Value) -> String {
 }
 
 /// Summarises the releases that `repo list` prints, as in "app 101, bottom 101, bottom 102".
-pub fn offers(library: &Library, arguments: &str) -> String {
+pub fn published_releases(library: &Library, arguments: &str) -> String {
     let listed = library.json(&format!("repo list {arguments}"));
     let summary = |release: &Value| {
         let build = text(&release["version"]).split(['+', '-']).nth(1).unwrap();
@@ -130,7 +130,7 @@ pub fn package_field(library: &Library, run: &Value, package: &str, name: &str) 
 
 /// Returns shell lines that make a channel the only apt source of a client in a root. `directory`
 /// is relative to `apt.dir`.
-pub fn follow(directory: &str, channel: &str) -> String {
+pub fn use_channel(directory: &str, channel: &str) -> String {
     let repository = format!("/mnt/state/apt/{directory}");
     format!(
         "echo 'deb [signed-by={repository}/key.asc] file:{repository} {channel} main' \
@@ -149,15 +149,15 @@ pub fn advised_command(refusal: &str, start: &str) -> String {
     command["debwright ".len()..].to_owned()
 }
 
-/// Makes the project's builds wait until the file `gate/PROJECT` is removed.
+/// Makes the project's builds wait until the file `sync/PROJECT` is removed.
 pub fn block_builds(library: &Library, project: &str) {
-    library.write(&format!("gate/{project}"), "");
+    library.write(&format!("sync/{project}"), "");
     let wait = format!(
-        "echo waiting at the gate; while [ -e {}/{project} ]; do sleep 0.05; done",
-        library.path("gate").display()
+        "echo the build is blocked; while [ -e {}/{project} ]; do sleep 0.05; done",
+        library.path("sync").display()
     );
     library.push_in(project, "Wait", &format!("sed -i '1i {wait}' build.sh"));
-    library.set(&format!("project.{project}.build"), "read_only = ['gate']");
+    library.set(&format!("project.{project}.build"), "read_only = ['sync']");
 }
 
 /// Makes `USER_call` read a member of a struct that `name` fills with 7.

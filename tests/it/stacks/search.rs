@@ -45,6 +45,7 @@ fn releases_from_journal_format_4_are_searched_after_the_upgrade() {
             "DELETE FROM tickets;
             DROP INDEX unsearched_releases; ALTER TABLE releases DROP COLUMN is_searched;
             DROP INDEX actions_by_form; ALTER TABLE actions DROP COLUMN form;
+            ALTER TABLE actions DROP COLUMN hints;
             PRAGMA user_version = 4",
         )
         .unwrap();

@@ -21,7 +21,7 @@ fn set_base(library: &Library, project: &str, from: &str, to: &str) {
 /// Copies the repository, and returns shell lines that make a client use the copy.
 fn snapshot(library: &Library, name: &str) -> String {
     library.sh(&format!("cp -a state/apt {name}"));
-    follow(&format!("../../{name}"), "nightly")
+    use_channel(&format!("../../{name}"), "nightly")
 }
 
 #[test]
@@ -50,7 +50,7 @@ fn two_series_install_together_and_each_program_loads_its_own_series() {
     // The older series continues as a separate project.
     library.sh("git clone -q --bare bottom.git old.git; git clone -q old.git old");
     library.push_in("old", "Fix the old series", "sed -i s/102/500/ versions.hpp");
-    let table = tables("older", "old", &[]);
+    let table = project_tables("older", "old", &[]);
     library.append("config.toml", &format!("{table}{SERIES}\n"));
     set_base(&library, "older", "1.0.0", "6.2.1");
     let patch = library.json("release older");
@@ -73,7 +73,7 @@ fn two_series_install_together_and_each_program_loads_its_own_series() {
         {}apt-get -qq dist-upgrade >&2; all
         apt-get -qq purge 'libbottom1-6.2' >&2; /tmp/6.3; ./say libbottom.so.1 bottom_call; \
         ls /opt; dpkg --verify libbottom1-6.3 libbottom1",
-        follow("", "nightly")
+        use_channel("", "nightly")
     );
     assert_eq!(
         library.in_root(&builder("bookworm"), &script).ok().stdout,
@@ -90,7 +90,7 @@ fn a_rollback_in_an_older_series_does_not_downgrade_the_unversioned_packages() {
     let newer = library.json("release");
     let types = newer["checks"].as_array().unwrap().iter().find(|check| check["name"] == "types");
     assert_eq!(types.unwrap()["status"], "passed", "debug files are found by their paths");
-    library.append("config.toml", &format!("{}{SERIES}\n", tables("older", "bottom", &[])));
+    library.append("config.toml", &format!("{}{SERIES}\n", project_tables("older", "bottom", &[])));
     library.json("release older");
     let rollback = library.json("rollback --project older");
     assert_eq!(rollback["replaced_by"], "1.0.0+101-1");
@@ -183,7 +183,7 @@ fn a_series_replaces_the_unversioned_packages_that_had_its_files() {
     let script = format!(
         "{use_snapshot}apt-get -qq install libbottom-dev >&2\n{}apt-get -qq dist-upgrade >&2
         ./say libbottom.so.1 bottom_call; ls /etc/ld.so.conf.d | grep -c gpu",
-        follow("", "nightly")
+        use_channel("", "nightly")
     );
     assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "103\n1\n");
 }
@@ -196,7 +196,7 @@ fn the_newest_library_is_loaded_while_a_stack_moves_to_a_new_series() {
     library.set("apt", "keep = 1");
     for project in ["app", "bottom"] {
         library.set(&format!("project.{project}.package"), SERIES);
-        library.release_into(project, &[("debian12", "'amd64'")]);
+        library.add_distributions(project, &[("debian12", "'amd64'")]);
     }
     let app = &library.json("release --all")["runs"][1];
     assert_eq!(app["warnings"], serde_json::json!([]));
@@ -206,7 +206,7 @@ fn the_newest_library_is_loaded_while_a_stack_moves_to_a_new_series() {
     );
     set_base(&library, "bottom", "1.0.0", "1.10.0");
     library.json("release bottom");
-    let script = follow("debian12", "nightly")
+    let script = use_channel("debian12", "nightly")
         + "apt-get -qq install libapp1 libbottom1 >&2; ./say libbottom.so.1 bottom_call; \
              ./say libapp.so.1 app_call";
     assert_eq!(library.in_root(&bookworm(), &script).ok().stdout, "102\n101\n");

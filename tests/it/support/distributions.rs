@@ -47,7 +47,7 @@ pub fn roots(name: &str) -> PathBuf {
 }
 
 /// Returns the newest base root of a distribution and an architecture.
-pub fn bare_root(name: &str, architecture: &str) -> PathBuf {
+pub fn base_root(name: &str, architecture: &str) -> PathBuf {
     let suite = std::fs::read_dir(roots(name)).unwrap().next().unwrap().unwrap().path();
     let entries = std::fs::read_dir(suite.join(architecture)).unwrap();
     entries
@@ -73,12 +73,12 @@ impl Library {
         let library = Self::new();
         library.edit("lib/build.sh", "cc $CFLAGS", "${CC:-cc} $CFLAGS");
         library.push("Take the compiler from the environment", "");
-        library.release_into("tiny", distributions);
+        library.add_distributions("tiny", distributions);
         library
     }
 
     /// Configures a project to be released for these distributions.
-    pub fn release_into(&self, project: &str, distributions: &[(&str, &str)]) {
+    pub fn add_distributions(&self, project: &str, distributions: &[(&str, &str)]) {
         for (name, architectures) in distributions {
             if !self.read("config.toml").contains(&format!("[distribution.{name}]")) {
                 self.append("config.toml", &table(name, architectures));

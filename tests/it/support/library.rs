@@ -111,7 +111,7 @@ impl Library {
     }
 
     /// Pushes the files of a build system, and replaces the config's `build.run` with `build.args`.
-    pub fn describe_build(&self, files: &[(&str, &str)], args: &str) {
+    pub fn use_build_system(&self, files: &[(&str, &str)], args: &str) {
         for (name, content) in files {
             self.write(&format!("lib/{name}"), content);
         }
@@ -121,7 +121,7 @@ impl Library {
 
     /// Runs `debwright check`, and returns the named check as `status: detail`, with its hints.
     #[track_caller]
-    pub fn checked(&self, name: &str) -> String {
+    pub fn check_result(&self, name: &str) -> String {
         let result = self.run("--json check").json();
         let checks = result["checks"].as_array().unwrap();
         let Some(check) = checks.iter().find(|check| check["name"] == name) else {
@@ -169,21 +169,21 @@ impl Library {
         self.sh(&script).parse().unwrap()
     }
 
-    /// Makes builds log `waiting at the gate` and wait there until [`Self::open_gate`].
-    pub fn close_gate(&self) {
-        self.write("gate/closed", "");
-        if !self.read("config.toml").contains("at the gate") {
-            self.set("project.tiny.build", "read_only = [\"gate\"]");
+    /// Makes builds log `the build is blocked` and wait there until [`Self::unblock_builds`].
+    pub fn block_builds(&self) {
+        self.write("sync/blocked", "");
+        if !self.read("config.toml").contains("the build is blocked") {
+            self.set("project.tiny.build", "read_only = [\"sync\"]");
             let wait = format!(
-                "echo waiting at the gate; while [ -e {} ]; do sleep 0.05; done",
-                self.path("gate/closed").display()
+                "echo the build is blocked; while [ -e {} ]; do sleep 0.05; done",
+                self.path("sync/blocked").display()
             );
             self.edit("config.toml", "run = [", &format!("run = ['{wait}', "));
         }
     }
 
-    pub fn open_gate(&self) {
-        std::fs::remove_file(self.path("gate/closed")).unwrap();
+    pub fn unblock_builds(&self) {
+        std::fs::remove_file(self.path("sync/blocked")).unwrap();
     }
 
     /// Waits until the run's log contains `line` at least `times` times.

@@ -13,7 +13,7 @@ fn every_build_system_builds_for_another_architecture() {
     library.write("config.toml", "state_dir = 'state'\n");
     for system in SYSTEMS.iter().filter(|system| system.name != "ninja") {
         library.add_project(system.name, system);
-        library.release_into(system.name, &ARM64);
+        library.add_distributions(system.name, &ARM64);
         library.set(&format!("project.{}.verify", system.name), "install = false");
         if system.name == "make" {
             library.push_in(

@@ -2,7 +2,7 @@
 
 use super::{AMD64, AMD64_AND_ARM64, checks, list, outcomes, text};
 use crate::support::Ran;
-use crate::support::distributions::bare_root;
+use crate::support::distributions::base_root;
 use crate::support::library::Library;
 
 const CMAKE: &str = r#"cmake_minimum_required(VERSION 3.16)
@@ -41,7 +41,7 @@ fn use_sources_of(name: &str) -> String {
 
 /// Runs a script like [`Library::in_root`], but in an emulated arm64 root.
 fn in_arm64_root(library: &Library, script: &str) -> Ran {
-    let root = bare_root("debian12", "arm64");
+    let root = base_root("debian12", "arm64");
     library.write("client.sh", script);
     let rule = r":arm64:M:18:\xb7\x00::QEMU:F"
         .replace("QEMU", root.with_file_name("qemu").to_str().unwrap());
@@ -57,7 +57,7 @@ fn in_arm64_root(library: &Library, script: &str) -> Ran {
 fn one_release_reaches_the_clients_of_every_target() {
     let library = Library::for_targets(&[("debian12", AMD64_AND_ARM64), ("debian13", AMD64)]);
     let say = "int tiny_build(void);\nint main(void) { return tiny_build(); }\n";
-    library.describe_build(
+    library.use_build_system(
         &[("CMakeLists.txt", CMAKE), ("tiny.c", SOURCE), ("say.c", say)],
         "'-DFLAVOUR=old'",
     );
@@ -105,7 +105,7 @@ fn one_release_reaches_the_clients_of_every_target() {
     let upgrade = format!("{use_debian12}{install}{use_debian13}apt-get -qq upgrade >&2; tiny-say");
     // Only trixie has the C library for both builds.
     assert_eq!(
-        library.in_root(&bare_root("debian13", "amd64"), &upgrade).ok().stdout,
+        library.in_root(&base_root("debian13", "amd64"), &upgrade).ok().stdout,
         "1918 old 1\n1918 new 1\n"
     );
     let output = in_arm64_root(
@@ -123,7 +123,7 @@ fn one_release_reaches_the_clients_of_every_target() {
         apt-get -qq download libtiny1:arm64 libtiny-dev:arm64 libtiny-dev:amd64
         dpkg --force-depends -i libtiny*.deb >&2; dpkg -S /usr/include/tiny.h"
     );
-    let output = library.in_root(&bare_root("debian12", "amd64"), &multiarch).ok().stdout;
+    let output = library.in_root(&base_root("debian12", "amd64"), &multiarch).ok().stdout;
     assert!(output.starts_with("1918 old 1\n"), "{output}");
     assert!(output.contains("libtiny-dev:arm64"), "{output}");
     assert!(output.contains("libtiny-dev:amd64"), "{output}");

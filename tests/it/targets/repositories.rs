@@ -124,7 +124,7 @@ fn adding_distributions_to_a_project_keeps_its_baseline_and_gives_a_warning() {
     library.set("project.tiny.verify", "install = false");
     library.push("Add a function", "echo 'int tiny_more(void) { return 1; }' >>tiny.c");
     assert_eq!(library.release("")["targets"][0]["name"], serde_json::Value::Null);
-    library.release_into("tiny", &TWO_DISTRIBUTIONS[..1]);
+    library.add_distributions("tiny", &TWO_DISTRIBUTIONS[..1]);
     library.push("Remove it", "sed -i /tiny_more/d tiny.c");
     library
         .run("release")

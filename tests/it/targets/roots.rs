@@ -1,7 +1,7 @@
 //! Managed roots: a build layer is recreated when the config changes and when it gets old.
 
 use super::AMD64;
-use crate::support::distributions::{bare_root, mirror, table};
+use crate::support::distributions::{base_root, mirror, table};
 use crate::support::library::Library;
 
 const DIRECTORY: &str = "state/distributions/debian12/bookworm/amd64";
@@ -18,7 +18,7 @@ fn with_base_root() -> Library {
     let library = without_base_root();
     library.sh(&format!(
         "mkdir -p {DIRECTORY}; cp -a {} {DIRECTORY}",
-        bare_root("debian12", "amd64").display()
+        base_root("debian12", "amd64").display()
     ));
     library
 }
@@ -29,7 +29,7 @@ fn without_a_base_root_nothing_is_pushed() {
     library.run("release").exits(1).stderr_has(
         "no base root of bookworm for amd64 yet\nhelp: run `debwright root create tiny`",
     );
-    assert!(library.checked("build").contains("debwright root create tiny"));
+    assert!(library.check_result("build").contains("debwright root create tiny"));
     library.run("root create --distribution debian11").exits(2).stderr_has("available: debian12");
     assert!(library.bumps().is_empty());
 }

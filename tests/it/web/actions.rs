@@ -125,7 +125,7 @@ fn a_stale_action_is_refused() {
     let rollback =
         json!({ "action": "rollback", "project": "tiny", "version": "1920", "channel": "nightly" });
     assert_eq!(site.perform(&rollback)["message"], "rolled back");
-    site.submit(&rollback).has_status(409).body_has("nightly does not offer tiny 1.0.0+1920-1");
+    site.submit(&rollback).has_status(409).body_has("nightly does not have tiny 1.0.0+1920-1");
     for (action, status, message) in [
         (json!({ "action": "rollback", "project": "tiny", "channel": "nightly" }), 400, "version"),
         (json!({ "action": "release", "project": "tiny", "version": "1" }), 400, "unknown field"),
@@ -149,11 +149,11 @@ fn a_stale_action_is_refused() {
 #[test]
 fn an_action_is_marked_interrupted_after_a_crash_and_its_run_is_resumed() {
     let library = Library::new();
-    library.close_gate();
+    library.block_builds();
     let mut site = Site::start(library, OPERATORS);
     let release = json!({ "action": "release", "project": "tiny", "after": 0 });
     site.submit(&release).has_status(202);
-    site.wait_for_log(1, "waiting at the gate", 1);
+    site.wait_for_log(1, "the build is blocked", 1);
     let later = json!({ "action": "release", "project": "tiny", "force": true });
     assert!(site.preview(later.clone())["will"][0].as_str().unwrap().contains("It waits"));
     site.submit(&later).has_status(202);
@@ -161,10 +161,25 @@ fn an_action_is_marked_interrupted_after_a_crash_and_its_run_is_resumed() {
 
     site.daemon.signal(Signal::SIGKILL);
     site.daemon.wait();
-    site.open_gate();
+    site.unblock_builds();
     site.daemon = site.library.daemon();
     wait_until("the run is finished", || site.runs() == ["manual released"]);
     assert_eq!(site.wait_for_end(1)["attempts"][0]["by"], "alice (operator)");
     site.get("/actions/1", &[]).body_has("interrupted").body_has("Run 1");
     site.get("/actions/2", &[]).body_has("ask for it again");
+}
+
+#[test]
+fn a_page_shows_only_the_hints_that_apply_in_a_browser() {
+    let site = Site::start(Library::new(), OPERATORS);
+    site.release("");
+    site.push("Rename", "sed -i s/tiny_build/tiny_number/ tiny.c tiny.h");
+    let release = site.preview(json!({ "action": "release", "project": "tiny" }));
+    let record = site.perform(&release["request"]);
+    assert!(record["hints"].to_string().contains("raise the SONAME"), "{record:#}");
+
+    site.get("/runs/2", &[AS_ALICE])
+        .has_status(200)
+        .body_has(r#"<span class="hint">undo the change, or raise the SONAME"#)
+        .body_lacks(r#"<span class="hint">to accept the break, repeat the command"#);
 }

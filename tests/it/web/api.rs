@@ -72,13 +72,13 @@ fn an_idempotency_key_counts_once_even_after_a_restart() {
 #[test]
 fn a_queued_request_survives_a_restart() {
     let mut site = Site::new();
-    site.close_gate();
+    site.block_builds();
     site.reload();
     site.post(RELEASES, &[BEARER], "").has_status(202);
-    site.wait_for_log(1, "waiting at the gate", 1);
+    site.wait_for_log(1, "the build is blocked", 1);
     site.post(RELEASES, &[BEARER], r#"{"force": true}"#).has_status(202);
     site.restart();
-    site.open_gate();
+    site.unblock_builds();
     site.wait_for_end(2);
     assert_eq!(site.bumps(), ["1.0.0+1918-1", "1.0.0+1919-1"]);
 }

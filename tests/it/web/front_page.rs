@@ -16,10 +16,10 @@ fn a_browser_shows_the_last_release_beside_a_later_promotion_with_dates() {
     browser.shows(".latest", "Promoted");
     assert_eq!([count_dates(".latest"), count_dates(".facts")], [2, 2]);
 
-    site.close_gate();
+    site.block_builds();
     site.reload();
     let mut release = site.library.start("release", "release --force");
-    site.wait_for_log(3, "waiting at the gate", 1);
+    site.wait_for_log(3, "the build is blocked", 1);
     site.run("cancel 3").ok();
     release.wait();
     site.run("promote 1918 --to beta").ok();

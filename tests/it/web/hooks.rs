@@ -178,16 +178,16 @@ fn only_an_authentic_push_to_the_configured_branch_triggers_a_release() {
 #[test]
 fn pushes_during_a_running_release_merge_into_one_release() {
     let library = Library::new();
-    library.close_gate();
+    library.block_builds();
     let site = site_with_hooks(library);
     Forge::GitHub.push(&site, MAIN).has_status(202);
-    site.wait_for_log(1, "waiting at the gate", 1);
+    site.wait_for_log(1, "the build is blocked", 1);
     let mut last_commit = String::new();
     for status in ["queued", "merged", "merged"] {
         last_commit = site.change();
         Forge::GitHub.push(&site, MAIN).has_status(202).body_has(status);
     }
-    site.open_gate();
+    site.unblock_builds();
     assert_eq!(site.wait_for_end(2)["source_commit"], last_commit);
     assert_eq!(site.runs(), ["hook released"; 2]);
 }
@@ -256,12 +256,12 @@ fn the_largest_github_payload_is_accepted_and_every_refusal_is_logged() {
 #[test]
 fn a_waiting_run_links_to_its_review_and_resumes_when_its_bump_is_pushed() {
     let site = site_with_hooks(Library::reviewed());
-    site.waits();
+    site.release_until_review();
     for page in ["/", "/runs/1"] {
         let text = site.get(page, &[BEARER]).text();
         assert!(text.contains("href=\"https://git.example.com/pulls/1\""), "{text}");
     }
-    site.merge("merge --ff-only origin/bump");
+    site.merge_review("merge --ff-only origin/bump");
     assert_eq!(Forge::Gitea.push(&site, MAIN).json()["status"], "queued");
     wait_until("run 1 is released", || site.runs()[0].ends_with("released"));
 }

@@ -23,7 +23,7 @@ fn perform(browser: &Browser, button: &str, preview: &str, outcome: &str) {
 #[test]
 fn a_browser_performs_each_action_finds_a_change_and_compares_releases() {
     let library = Library::new();
-    library.close_gate();
+    library.block_builds();
     let site = Site::start(library, OPERATORS);
     let browser = Browser::start(&site);
     let open_front_page = || browser.open(&site.url("/"));
@@ -35,14 +35,14 @@ fn a_browser_performs_each_action_finds_a_change_and_compares_releases() {
     browser.wait_for_text("#sign-out", "alice");
 
     perform(&browser, "Release…", "it makes 1.0.0+1918-1", "Running");
-    site.wait_for_log(1, "waiting at the gate", 1);
+    site.wait_for_log(1, "the build is blocked", 1);
     open_front_page();
     perform(&browser, "Cancel run 1…", "It ends run 1", "Done");
     assert_eq!(
         site.wait_for_end(1)["warnings"],
         json!(["run 1 was cancelled by alice (operator)"])
     );
-    site.open_gate();
+    site.unblock_builds();
     open_front_page();
     perform(&browser, "Release…", "it makes 1.0.0+1919-1", "Done");
     assert_eq!(site.wait_for_end(2)["by"], "alice (operator)");
@@ -76,11 +76,11 @@ fn a_browser_performs_each_action_finds_a_change_and_compares_releases() {
     perform(&browser, "Promote…", "upgrade from 1.0.0+1919-1", "Done");
     browser.open(&site.url("/projects/tiny/releases/1920"));
     browser.follow("Roll back…");
-    browser.wait_for_text("#preview", "Then nightly offers tiny 1.0.0+1919-1");
+    browser.wait_for_text("#preview", "Afterwards, nightly will have tiny 1.0.0+1919-1");
     // The page is stale when it is confirmed, and must still refer to release 1920.
     site.release("--force");
     browser.click("#confirm");
-    browser.wait_for_text("#changed", "Now: Then nightly offers tiny 1.0.0+1921-1");
+    browser.wait_for_text("#changed", "Now: Afterwards, nightly will have tiny 1.0.0+1921-1");
     browser.click("#confirm");
     browser.wait_for_text("#action", "1.0.0+1920-1 was withdrawn from nightly");
     site.run("repo list --channel nightly")
@@ -104,10 +104,10 @@ fn a_browser_performs_each_action_finds_a_change_and_compares_releases() {
 #[test]
 fn a_browser_keeps_its_selection_and_its_clicks_while_the_page_is_updated() {
     let library = Library::new();
-    library.close_gate();
+    library.block_builds();
     let site = Site::start(library, "");
     let _release = site.library.start("release", "release");
-    site.wait_for_log(1, "waiting at the gate", 1);
+    site.wait_for_log(1, "the build is blocked", 1);
     let browser = Browser::start(&site);
     browser.open(&site.url("/"));
     // The strip of runs shows the elapsed time, so it changes while the mouse button is down.
@@ -119,7 +119,7 @@ fn a_browser_keeps_its_selection_and_its_clicks_while_the_page_is_updated() {
     browser.wait_for_text("#outcome", "Running");
 
     browser.eval("getSelection().selectAllChildren(document.querySelector('h1'))");
-    site.open_gate();
+    site.unblock_builds();
     browser.wait_for_text("#outcome", "Released");
     assert!(browser.eval("getSelection().toString()").as_str().unwrap().contains("tiny"));
 

@@ -9,8 +9,8 @@ const RENAME: &str = "sed -i s/tiny_build/tiny_number/ tiny.c tiny.h";
 fn a_failure_shows_its_first_error_and_stays_until_a_release_succeeds() {
     let site = Site::new();
     site.release("");
-    site.close_gate();
-    site.open_gate();
+    site.block_builds();
+    site.unblock_builds();
     site.reload();
     site.write("lib/broken.c", "int broken(void) { return missing; }\n");
     site.push(
@@ -26,11 +26,11 @@ fn a_failure_shows_its_first_error_and_stays_until_a_release_succeeds() {
     let page = site.get("/runs/2", &[]).text();
     assert!(page.find("broken.c:1:27: error:").unwrap() < page.find("warning: unused").unwrap());
 
-    site.close_gate();
+    site.block_builds();
     let mut retry = site.library.start("retry", "release");
-    site.wait_for_log(2, "waiting at the gate", 2);
+    site.wait_for_log(2, "the build is blocked", 2);
     site.get("/", &[]).body_has("Failed in build").body_has("<title>1 failed, 1 running");
-    site.open_gate();
+    site.unblock_builds();
     retry.wait();
     site.push("Fix the build", "sed -i '$d' build.sh");
     site.release("");

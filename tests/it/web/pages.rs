@@ -17,7 +17,7 @@ const LEFT: char = '\u{e012}';
 #[test]
 fn a_browser_follows_a_running_release_to_its_end() {
     let library = Library::new();
-    library.close_gate();
+    library.block_builds();
     library.push(
         &format!("TINY-7 - Show {MARKUP}"),
         &format!("echo \"echo 'größer {MARKUP}'\" >>build.sh"),
@@ -31,10 +31,10 @@ fn a_browser_follows_a_running_release_to_its_end() {
 
     browser.eval("document.querySelector('.strip a').focus()");
     browser.press(ENTER);
-    browser.wait_for_text("#log", "waiting at the gate");
+    browser.wait_for_text("#log", "the build is blocked");
     browser.wait_for_text("#outcome", "Running");
     browser.eval("window.neverReloaded = true");
-    site.open_gate();
+    site.unblock_builds();
     browser.wait_for_text("#outcome", "Released");
     browser.wait_for_text("#packages", "libtiny1_1.0.0+1918-1");
     browser.wait_for_text("#checks", "load");

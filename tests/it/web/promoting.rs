@@ -24,7 +24,7 @@ fn a_browser_lists_the_release_that_replaces_a_pruned_dependency() {
     library.push_in("bottom", "Speed up the queue", "echo '// more' >>bottom.c");
     library.release("bottom");
     library.run("pause app").ok();
-    assert_eq!(offers(&library, "--channel nightly"), "app 102, bottom 103");
+    assert_eq!(published_releases(&library, "--channel nightly"), "app 102, bottom 103");
 
     let (site, browser) = Site::with_signed_in_browser(library);
     browser.open(&site.url("/projects/app"));
@@ -38,7 +38,7 @@ fn a_browser_lists_the_release_that_replaces_a_pruned_dependency() {
     }
     browser.click("#confirm");
     browser.shows("#outcome", "Done");
-    assert_eq!(offers(&site, "--channel stable"), "app 102, bottom 103");
+    assert_eq!(published_releases(&site, "--channel stable"), "app 102, bottom 103");
 }
 
 #[test]
@@ -70,7 +70,7 @@ fn a_browser_shows_an_abi_break_in_a_dependency_and_accepting_it_finishes_the_pr
     browser.shows(".move", "bottom_extra");
     browser.click("#confirm");
     browser.shows("#outcome", "Done");
-    assert_eq!(offers(&site, "--channel stable"), "app 102, bottom 102");
+    assert_eq!(published_releases(&site, "--channel stable"), "app 102, bottom 102");
 }
 
 #[test]

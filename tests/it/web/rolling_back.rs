@@ -20,18 +20,18 @@ fn a_browser_rolls_back_with_dependants_and_prints_a_command_that_keeps_them_ins
     browser.shows("#refusal", "app 1.0.0+102-1");
     browser.follow("Roll back bottom with dependants…");
     browser.shows("#preview", "It withdraws app 1.0.0+102-1 from nightly");
-    browser.shows("#preview", "Then nightly offers bottom 1.0.0+101-1");
+    browser.shows("#preview", "Afterwards, nightly will have bottom 1.0.0+101-1");
     browser.click("#confirm");
     browser.shows("#outcome", "Done");
-    assert_eq!(offers(&site, ""), "app 101, bottom 101");
+    assert_eq!(published_releases(&site, ""), "app 101, bottom 101");
 
     browser.shows(".withdrawn", "apt-get install");
     let printed = browser.text(".withdrawn pre");
     let command = printed.lines().nth(1).unwrap().trim_start_matches("sudo ");
     let script = format!(
         "{}apt-get -qq install libapp-dev >&2\n{}{command} -qq >&2; ./say libapp.so.1 app_call",
-        follow("../../before", "nightly"),
-        follow("", "nightly"),
+        use_channel("../../before", "nightly"),
+        use_channel("", "nightly"),
     );
     assert_eq!(site.in_root(&bookworm(), &script).ok().stdout, "101\n");
 }
@@ -39,23 +39,23 @@ fn a_browser_rolls_back_with_dependants_and_prints_a_command_that_keeps_them_ins
 #[test]
 fn a_browser_previews_the_result_of_a_rollback_while_a_release_is_running() {
     let library = Library::quick();
-    library.close_gate();
-    library.open_gate();
+    library.block_builds();
+    library.unblock_builds();
     library.release("");
     library.release("--force");
-    library.close_gate();
+    library.block_builds();
     let (site, browser) = Site::with_signed_in_browser(library);
     let _release = site.library.start("release", "release --force");
-    site.wait_for_log(3, "waiting at the gate", 1);
+    site.wait_for_log(3, "the build is blocked", 1);
 
     browser.open(&site.url("/"));
     browser.follow("Roll back nightly…");
-    browser.shows("#preview", "If that run succeeds, nightly then offers tiny 1.0.0+1920-1");
+    browser.shows("#preview", "If that run succeeds, nightly will have tiny 1.0.0+1920-1");
     browser.click("#confirm");
     browser.shows("#outcome", "Running");
-    site.open_gate();
+    site.unblock_builds();
     browser.shows("#outcome", "Done");
-    assert_eq!(offers(&site, ""), "tiny 1918, tiny 1920");
+    assert_eq!(published_releases(&site, ""), "tiny 1918, tiny 1920");
 }
 
 #[test]
@@ -68,7 +68,7 @@ fn a_browser_still_shows_released_if_only_stable_has_withdrawn_the_release() {
     library.run("promote 1919 --to stable").ok();
     library.run("rollback --channel stable").ok();
     library.release("--force");
-    assert_eq!(offers(&library, "--channel nightly"), "tiny 1920");
+    assert_eq!(published_releases(&library, "--channel nightly"), "tiny 1920");
 
     let (site, browser) = Site::with_signed_in_browser(library);
     browser.open(&site.url("/projects/tiny/releases/1919"));
@@ -104,7 +104,7 @@ fn a_browser_accepts_an_abi_break_and_rolls_it_back_with_the_dependants() {
     browser.follow("Roll back bottom with dependants…");
     browser.click("#confirm");
     browser.shows("#outcome", "Done");
-    assert_eq!(offers(&site, ""), "app 101, bottom 101");
+    assert_eq!(published_releases(&site, ""), "app 101, bottom 101");
     browser.shows("#paused", "paused for app, bottom");
     browser.open(&site.url("/actions/new?action=release&project=bottom&force=true"));
     browser.shows("#preview", "bottom 1.0.0+102-1 was withdrawn from nightly");

@@ -2,7 +2,7 @@
 
 use super::Site;
 use super::browser::Browser;
-use crate::stacks::fixture::offers;
+use crate::stacks::fixture::published_releases;
 use crate::support::library::Library;
 
 fn with_two_releases() -> (Site, Browser) {
@@ -46,8 +46,8 @@ fn a_browser_asks_again_after_a_colleague_has_changed_the_state() {
     browser.shows("#notes", "Add a late change");
 
     confirm_late(&site, &browser, "Roll back nightly…", || drop(site.run("rollback 1918").ok()));
-    browser.shows("#changed", "Now: Then nightly offers no release of tiny");
-    assert_eq!(offers(&site, ""), "tiny 1920");
+    browser.shows("#changed", "Now: Afterwards, nightly will have no release of tiny");
+    assert_eq!(published_releases(&site, ""), "tiny 1920");
     browser.follow("Actions");
     browser.shows("#actions", "No operator has asked for anything");
 }
@@ -66,5 +66,5 @@ fn a_browser_that_submits_a_form_twice_starts_only_one_action() {
     browser.click("#confirm");
     browser.shows("#outcome", "Done");
     assert_eq!(browser.eval("location.pathname"), "/actions/1");
-    assert_eq!(offers(&site, ""), "tiny 1918");
+    assert_eq!(published_releases(&site, ""), "tiny 1918");
 }

@@ -82,7 +82,7 @@ impl Message {
         if let Some(previous) = &report.previous_version
             && kind == EventType::RolledBack
         {
-            message.add_text(format!("The channel offers {previous} again."));
+            message.add_text(format!("The channel is back at {previous}."));
         }
         if !report.packages.is_empty() && report.error.is_none() {
             let names =

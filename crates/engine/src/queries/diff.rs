@@ -152,7 +152,7 @@ impl Side {
         let channel = names.iter().find(|name| name.as_str() == wanted.trim()).cloned();
         let version = match &channel {
             Some(name) => releases::current(config, project)?.remove(name).ok_or_else(|| {
-                Diagnostic::usage(format!("the channel {name} offers no release of {project}"))
+                Diagnostic::usage(format!("the channel {name} has no release of {project}"))
             })?,
             None if !wanted.contains(|c: char| c.is_ascii_digit()) => {
                 let names = names.iter().join(", ");

@@ -17,24 +17,7 @@ use super::state::StateDir;
 use super::{apt, http, notify};
 use crate::{Channel, DistributionName, ExecutorName, ProjectName, Stack};
 
-/// The config file of debwright, in TOML.
-///
-/// debwright reads the file that `-c` names, or else `$DEBWRIGHT_CONFIG`, `./config.toml` or
-/// `/etc/debwright/config.toml`. Unknown keys are errors. A command needs only the tables that it
-/// uses.
-///
-/// - A relative **path** starts at the config file's directory. `~` is not expanded.
-/// - A **duration** is written like `"90s"`, `"2h"` or `"1h 30m"`, and must not be zero.
-/// - A **keyword** such as `"warn"` may be in any letter case.
-/// - The **name** of a project, channel, executor, endpoint or login has up to 64 letters, digits,
-///   `.`, `_` and `-`, and starts with a letter or digit. Like a git ref, it must not contain `..`,
-///   or end in `.` or `.lock`.
-/// - In a **path pattern**, `*` matches within one directory, `**` matches across directories, and
-///   the name of a directory matches everything in it.
-/// - A **secret** is a plain string, `{ env = "NAME" }` for an environment variable,
-///   `{ file = "path" }` for a file, or `{ credential = "name" }` for a credential from systemd's
-///   `LoadCredential=`. It is read when it is used, without a byte order mark or surrounding white
-///   space. If it has six characters or more, `***` replaces it in logs, errors and events.
+/// Unknown keys are errors. A command needs only the tables that it uses.
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
 pub struct Config {
     /// The absolute path of the config file.
