@@ -62,7 +62,7 @@ impl Hints {
 
     /// Adds a hint that only makes sense at a terminal, such as "repeat the command with
     /// `--force`".
-    pub fn add_for_cli(&mut self, hint: impl Into<String>) {
+    pub(crate) fn add_for_cli(&mut self, hint: impl Into<String>) {
         let hint = hint.into();
         if !self.command_line_hints.contains(&hint) {
             self.command_line_hints.push(hint.clone());

@@ -14,6 +14,8 @@
 //! The macros [`checked_string!`] and [`choice!`] define types that validate themselves when they
 //! are parsed. All code in this crate is blocking, and uses threads for concurrency.
 
+#![warn(unreachable_pub)]
+
 pub mod clock;
 pub mod duplex;
 pub mod error;

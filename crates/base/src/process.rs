@@ -253,7 +253,7 @@ const WATCHDOG_SCRIPT: &str = r#"read -r group || exit; read -r _
 kill -s TERM -- "-$group" || exit; sleep 2; kill -s KILL -- "-$group""#;
 
 impl Group {
-    pub fn spawn(mut command: Command) -> Result<Self> {
+    pub(crate) fn spawn(mut command: Command) -> Result<Self> {
         let mut watchdog = Command::new("/bin/sh")
             .args(["-c", WATCHDOG_SCRIPT])
             .env_clear()
@@ -299,13 +299,13 @@ impl Group {
 
     /// Returns whether the leader has exited. The leader is not reaped, so that an unrelated
     /// process cannot reuse the group's id.
-    pub fn leader_has_ended(&self) -> bool {
+    pub(crate) fn leader_has_ended(&self) -> bool {
         let flags = WaitPidFlag::WEXITED | WaitPidFlag::WNOHANG | WaitPidFlag::WNOWAIT;
         waitid(Id::Pid(self.id()), flags) != Ok(WaitStatus::StillAlive)
     }
 
     /// Sends SIGTERM and then SIGKILL to the group, and returns the leader's exit status.
-    pub fn end(&mut self) -> io::Result<ExitStatus> {
+    pub(crate) fn end(&mut self) -> io::Result<ExitStatus> {
         self.ended = true;
         let _ = killpg(self.id(), Signal::SIGTERM);
         let signalled_at = Instant::now();

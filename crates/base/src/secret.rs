@@ -58,7 +58,7 @@ pub fn redact(text: &str) -> String {
 /// Returns an offset at or soon after `preferred` where an unfinished line can be split without
 /// cutting through a secret, a URL login or a character. Returns `None` until the line is long
 /// enough to decide.
-pub fn safe_break(line: &[u8], preferred: usize) -> Option<usize> {
+pub(crate) fn safe_break(line: &[u8], preferred: usize) -> Option<usize> {
     let hidden = HIDDEN.lock().unwrap_or_else(PoisonError::into_inner);
     let longest = hidden.iter().map(String::len).max().unwrap_or(0);
     if line.len() <= preferred + MAX_LOGIN + longest {

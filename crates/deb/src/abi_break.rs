@@ -54,7 +54,7 @@ impl AbiBreak {
 ///
 /// The code may use those types through another library, so this applies even if the code does not
 /// link the dependency.
-pub fn exclude_older_dependencies(draft: &mut Draft, dependencies: &UnpackedDependencies) {
+pub(crate) fn exclude_older_dependencies(draft: &mut Draft, dependencies: &UnpackedDependencies) {
     if draft.tree.elf_files().next().is_none() {
         return;
     }

@@ -103,14 +103,14 @@ impl<'a> Apt<'a> {
 
     /// Makes apt read the host's `/etc/apt`, for its proxies, passwords and keys.
     #[must_use]
-    pub fn with_host_settings(mut self) -> Self {
+    pub(crate) fn with_host_settings(mut self) -> Self {
         self.options.retain(|option| !option.starts_with("Dir::Etc"));
         Self { uses_host_settings: true, ..self }
     }
 
     /// Sets the directory in which `apt-get download` puts its files.
     #[must_use]
-    pub fn download_to(self, directory: &Path) -> Self {
+    pub(crate) fn download_to(self, directory: &Path) -> Self {
         Self { working_directory: directory.to_owned(), ..self }
     }
 

@@ -34,13 +34,13 @@ const BUFFER_SIZE: usize = 256 * 1024;
 const MAX_MEMBER_SIZE: u64 = 9_999_999_999;
 
 /// A package under a temporary name, and the artifact that it becomes when it is renamed.
-pub type Written = (TempPath, Artifact);
+pub(crate) type Written = (TempPath, Artifact);
 
 /// Writes the packages into `work`, and returns them in the order of `drafts`.
 ///
 /// Large packages are written one at a time, each with all threads. Small packages are written in
 /// parallel.
-pub fn write_all(
+pub(crate) fn write_all(
     request: &Request,
     drafts: &[Draft],
     baseline: &Baseline,

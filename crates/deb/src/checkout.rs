@@ -7,10 +7,10 @@ use debwright_base::error::Diagnostic;
 use debwright_base::fs::read_limited;
 use debwright_payload::tree::name_of;
 
-pub const MAX_SIZE: u64 = 4 << 20;
+pub(crate) const MAX_SIZE: u64 = 4 << 20;
 
 /// Reads a file below `directory`. Refuses a link that leads out of it or into `.git`.
-pub fn read(directory: &Path, path: &Path) -> Result<Vec<u8>> {
+pub(crate) fn read(directory: &Path, path: &Path) -> Result<Vec<u8>> {
     let context = || format!("cannot read {}", directory.join(path).display());
     let real = directory.join(path).canonicalize().with_context(context)?;
     let inside = real.strip_prefix(directory.canonicalize().with_context(context)?);
@@ -41,7 +41,7 @@ pub fn is_licence(path: &Path) -> bool {
 }
 
 /// Returns the sorted names of the licence files at the top of `directory`.
-pub fn licences(directory: &Path) -> Vec<PathBuf> {
+pub(crate) fn licences(directory: &Path) -> Vec<PathBuf> {
     let entries = std::fs::read_dir(directory).into_iter().flatten().flatten();
     let mut found: Vec<PathBuf> = entries.map(|entry| entry.file_name().into()).collect();
     found.retain(|path| is_licence(path) && directory.join(path).is_file());

@@ -26,7 +26,7 @@ pub enum Encoder<W: Write> {
     Gzip(Gzip<W>),
 }
 
-pub fn extension(compression: Compression) -> &'static str {
+pub(crate) fn extension(compression: Compression) -> &'static str {
     match compression {
         Compression::Xz(_) => "xz",
         Compression::Zstd(_) => "zst",
@@ -36,13 +36,13 @@ pub fn extension(compression: Compression) -> &'static str {
 
 /// The resources that compressing requires: at most one thread for each piece, and memory for each
 /// thread.
-pub struct Resources {
+pub(crate) struct Resources {
     pub pieces: u64,
     pub memory_per_thread: u64,
 }
 
 impl Resources {
-    pub fn of(compression: Compression, size: u64) -> Result<Self> {
+    pub(crate) fn of(compression: Compression, size: u64) -> Result<Self> {
         let (pieces, memory_per_thread) = match compression {
             Compression::Xz(level) => {
                 let (builder, block) = xz_settings(level, size)?;

@@ -18,12 +18,12 @@ use crate::vendor::Vendor;
 use crate::{docs, relations, scripts, symbols, upgrade};
 
 /// Whether the file is a conffile, for which dpkg keeps an administrator's edits.
-pub fn is_conffile(path: &Path) -> bool {
+pub(crate) fn is_conffile(path: &Path) -> bool {
     path.as_os_str().as_bytes().starts_with(b"etc/")
 }
 
 /// Returns the control files, except `control` and `md5sums`, which depend on the written payload.
-pub fn files(request: &Request, draft: &Draft, baseline: &Baseline) -> Result<Tree> {
+pub(crate) fn files(request: &Request, draft: &Draft, baseline: &Baseline) -> Result<Tree> {
     let mut conffiles = Vec::new();
     for (path, entry) in &draft.tree.0 {
         if is_conffile(path) && matches!(entry, Entry::File(_)) {
@@ -113,7 +113,7 @@ fn configured(draft: &Draft, relations: &[Relation]) -> Vec<String> {
 }
 
 /// Returns the text of the `control` file. `installed_size` is in KiB.
-pub fn paragraph(
+pub(crate) fn paragraph(
     request: &Request,
     draft: &Draft,
     baseline: &Baseline,
@@ -254,6 +254,6 @@ fn format_description(summary: String, body: &str) -> String {
 
 /// Whether the package is one of Ubuntu's debug packages, which have the type and the extension
 /// `ddeb`.
-pub fn is_ddeb(request: &Request, draft: &Draft) -> bool {
+pub(crate) fn is_ddeb(request: &Request, draft: &Draft) -> bool {
     request.vendor == Vendor::Ubuntu && draft.role == Role::Debug
 }

@@ -41,7 +41,7 @@ struct Layout {
 
 /// Replaces the file with a copy whose debug sections are compressed. The sections from the first
 /// debug section onwards are moved up to close the gaps.
-pub fn compress(path: &Path, stop: &Stop) -> Result<()> {
+pub(crate) fn compress(path: &Path, stop: &Stop) -> Result<()> {
     let data = ReadCache::new(File::open(path)?);
     let directory = path.parent().context("the debug file has no parent directory")?;
     let mut layout = match FileKind::parse(&data)? {

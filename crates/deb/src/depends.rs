@@ -20,7 +20,7 @@ use crate::unpacked_dependencies::UnpackedDependencies;
 use crate::{abi_break, development};
 
 /// Sets the Depends and Recommends of each draft.
-pub fn add(
+pub(crate) fn add(
     request: &Request,
     drafts: &mut [Draft],
     architecture: &'static Architecture,

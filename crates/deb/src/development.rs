@@ -36,7 +36,7 @@ cmake -B objects >/dev/null 2>&1 || :
 sed -En '/^CMAKE_|_EXECUTABLE:/d; s/^[^:]*:(FILE)?PATH=\//\//p' objects/CMakeCache.txt"#;
 
 /// Returns the names of the packages that the `-dev` package `draft` depends on.
-pub fn dependencies(
+pub(crate) fn dependencies(
     request: &Request,
     draft: &Draft,
     drafts: &[Draft],

@@ -15,7 +15,7 @@ use crate::names::debian_name;
 use crate::request::Request;
 
 /// Older changelog entries are left out, so that nightly packages do not grow forever.
-pub const MAX_ENTRIES: usize = 30;
+pub(crate) const MAX_ENTRIES: usize = 30;
 
 /// What to do if the build has staged a file at the path of a generated document.
 #[derive(Clone, Copy, PartialEq)]
@@ -25,7 +25,7 @@ enum IfStaged {
 }
 
 /// Adds the documents to each draft. `earlier` is the changelog of the previous release.
-pub fn add(
+pub(crate) fn add(
     request: &Request,
     earlier: &str,
     drafts: &mut [Draft],
@@ -135,7 +135,7 @@ fn add_document(
 }
 
 /// Returns the changelog's file name, which differs for a native package.
-pub fn changelog_name(version: &Version) -> &'static str {
+pub(crate) fn changelog_name(version: &Version) -> &'static str {
     if version.revision().is_some() { "changelog.Debian.gz" } else { "changelog.gz" }
 }
 
@@ -174,7 +174,7 @@ fn compress_documents(tree: &mut Tree) -> Result<()> {
 }
 
 /// Splits a changelog into its entries, each with its version.
-pub fn entries(changelog: &str) -> Vec<(Version, String)> {
+pub(crate) fn entries(changelog: &str) -> Vec<(Version, String)> {
     let mut entries: Vec<(Version, String)> = Vec::new();
     let mut current = None;
     for line in changelog.lines() {
@@ -227,7 +227,7 @@ fn changelog(request: &Request, earlier: &str) -> (String, bool) {
 }
 
 /// Wraps text into lines of at most `width` characters. A longer word gets a line of its own.
-pub fn wrap(text: &str, width: usize) -> Vec<String> {
+pub(crate) fn wrap(text: &str, width: usize) -> Vec<String> {
     let mut lines: Vec<String> = Vec::new();
     for word in text.split_whitespace() {
         match lines.last_mut() {

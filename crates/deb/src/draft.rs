@@ -8,7 +8,7 @@ use debwright_payload::tree::Tree;
 
 /// What a package is for. The order of the variants is the order of the packages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
+pub(crate) enum Role {
     /// The only package, with `split = false`.
     Single,
     Runtime,
@@ -28,7 +28,7 @@ pub enum Role {
 }
 
 /// The files and the metadata of a package. Each stage of packaging fills in a part.
-pub struct Draft {
+pub(crate) struct Draft {
     pub name: String,
     /// The package's name before the config renamed it.
     pub default_name: String,
@@ -55,7 +55,7 @@ pub struct Draft {
 }
 
 impl Draft {
-    pub fn new(name: String, role: Role, version: Version) -> Self {
+    pub(crate) fn new(name: String, role: Role, version: Version) -> Self {
         Self {
             default_name: name.clone(),
             name,
@@ -77,7 +77,7 @@ impl Draft {
     }
 
     /// Returns a relation to exactly this version of the package.
-    pub fn exact_relation(&self) -> String {
+    pub(crate) fn exact_relation(&self) -> String {
         format!("{} (= {})", self.name, self.version)
     }
 
@@ -85,7 +85,7 @@ impl Draft {
     ///
     /// If other projects depend on this project, a library may stay installed after the next
     /// release has changed its SONAME. A library's dependency is then not exact.
-    pub fn needed_by(&self, user: &Self, is_project_needed: bool) -> String {
+    pub(crate) fn needed_by(&self, user: &Self, is_project_needed: bool) -> String {
         if is_project_needed && user.role == Role::Runtime {
             format!("{} (>= {})", self.name, self.version)
         } else {
@@ -93,7 +93,7 @@ impl Draft {
         }
     }
 
-    pub fn architecture_name(&self) -> &'static str {
+    pub(crate) fn architecture_name(&self) -> &'static str {
         self.architecture.map_or("all", |architecture| architecture.name)
     }
 }

@@ -19,7 +19,7 @@ pub const LAST_CONF_PREFIX: &str = "zz-";
 
 /// Adds an `ld.so.conf.d` file to each package that has a library in a directory that the linker
 /// does not search.
-pub fn configure(
+pub(crate) fn configure(
     request: &Request,
     drafts: &mut [Draft],
     architecture: &Architecture,

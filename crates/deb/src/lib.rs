@@ -18,6 +18,7 @@
 //! Analysis that does not depend on the package format, such as reading ELF files, belongs in
 //! `debwright-payload`. Staging trees and package files are untrusted input.
 
+#![warn(unreachable_pub)]
 #![allow(clippy::disallowed_types, reason = "this crate defines Debian's types")]
 
 mod abi_break;

@@ -83,7 +83,7 @@ const MENTIONS: [&str; 7] = [
 ];
 
 /// Returns the project's licences as one text, or `None` if it has none.
-pub fn find(
+pub(crate) fn find(
     request: &Request,
     drafts: &[Draft],
     warnings: &mut Vec<String>,
@@ -155,7 +155,7 @@ fn mentions_common(text: &str) -> bool {
 
 /// Whether the text has a copyright notice with a year, or needs none because the work is in the
 /// public domain.
-pub fn names_holder(text: &str) -> bool {
+pub(crate) fn names_holder(text: &str) -> bool {
     let has_year = |rest: &str| {
         rest.split(|c: char| !c.is_alphanumeric())
             .any(|word| word.len() == 4 && word.parse::<u16>().is_ok())
@@ -191,7 +191,7 @@ fn shorten(mut text: String) -> Result<String> {
 }
 
 /// Returns the text of the copyright file.
-pub fn copyright_file(request: &Request, licence: Option<&str>) -> String {
+pub(crate) fn copyright_file(request: &Request, licence: Option<&str>) -> String {
     let config = request.config;
     let mut text = format!("{} is packaged by {}.\n", request.project, config.maintainer);
     if let Some(homepage) = &config.homepage {

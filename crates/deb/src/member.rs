@@ -24,7 +24,7 @@ const MAX_ENTRY_HEADER: u64 = 1 << 20;
 const MAX_PADDING: u64 = 16 << 20;
 
 /// A file, directory or link in a package. Reading it gives the content.
-pub type TarEntry<'a> = tar::Entry<'a, Box<dyn Read>>;
+pub(crate) type TarEntry<'a> = tar::Entry<'a, Box<dyn Read>>;
 
 /// A member of an ar archive, such as `data.tar.xz`.
 #[derive(Debug)]
@@ -58,14 +58,14 @@ pub(super) fn list(file: &File) -> Result<Vec<Member>> {
 
 impl Member {
     /// Opens the member's bytes in the archive at `path`.
-    pub fn raw(&self, path: &Path) -> io::Result<impl io::BufRead + use<>> {
+    pub(crate) fn raw(&self, path: &Path) -> io::Result<impl io::BufRead + use<>> {
         let mut file = File::open(path)?;
         file.seek(SeekFrom::Start(self.offset))?;
         Ok(BufReader::with_capacity(1 << 16, file.take(self.size)))
     }
 
     /// Opens the member with the decoder that its name calls for.
-    pub fn decompressed(&self, path: &Path) -> Result<Box<dyn Read>> {
+    pub(crate) fn decompressed(&self, path: &Path) -> Result<Box<dyn Read>> {
         let raw = self.raw(path)?;
         let xz = liblzma::bufread::XzDecoder::new_stream;
         Ok(match self.name.split_once(".tar").map(|(_, suffix)| suffix) {

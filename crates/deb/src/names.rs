@@ -5,7 +5,7 @@ use debwright_model::config::package::Package;
 use itertools::Itertools;
 
 /// Converts a text to the closest valid package name.
-pub fn debian_name(text: &str) -> String {
+pub(crate) fn debian_name(text: &str) -> String {
     let allowed = |c: char| if c.is_ascii_alphanumeric() || "+.".contains(c) { c } else { '-' };
     let name = text.chars().map(allowed).collect::<String>().to_ascii_lowercase();
     let name = name.trim_start_matches(['-', '+', '.']);
@@ -13,7 +13,7 @@ pub fn debian_name(text: &str) -> String {
 }
 
 /// Returns the name that Debian Policy gives a library's package.
-pub fn soname_package(soname: &str) -> String {
+pub(crate) fn soname_package(soname: &str) -> String {
     debian_name(&match soname.rsplit_once(".so.") {
         Some((stem, version)) if stem.ends_with(|c: char| c.is_ascii_digit()) => {
             format!("{stem}-{version}")
@@ -24,7 +24,7 @@ pub fn soname_package(soname: &str) -> String {
 }
 
 /// Returns the project's name with the prefix `lib`.
-pub fn library_stem(project: &ProjectName) -> String {
+pub(crate) fn library_stem(project: &ProjectName) -> String {
     with_lib_prefix(project.as_str())
 }
 
@@ -34,7 +34,7 @@ fn with_lib_prefix(name: &str) -> String {
 }
 
 /// Returns the name of the only package, with `split = false`.
-pub fn single_package_name(project: &ProjectName, config: &Package) -> String {
+pub(crate) fn single_package_name(project: &ProjectName, config: &Package) -> String {
     config.name.as_ref().map_or_else(|| debian_name(project.as_str()), ToString::to_string)
 }
 
@@ -54,7 +54,7 @@ pub fn likely_names(project: &ProjectName, config: &Package) -> Vec<String> {
 }
 
 /// Returns the usual package names for a library whose SONAME is not known yet.
-pub fn guessed_names(library: &str) -> Vec<String> {
+pub(crate) fn guessed_names(library: &str) -> Vec<String> {
     let stem = with_lib_prefix(library);
     let dash = if stem.ends_with(|c: char| c.is_ascii_digit()) { "-" } else { "" };
     (0..10).map(|number| format!("{stem}{dash}{number}")).chain([format!("{stem}-dev")]).collect()

@@ -7,12 +7,12 @@ use anyhow::{Context, Result, bail, ensure};
 use debwright_model::version::Relation;
 
 /// The field of an alias package that names its series.
-pub const SERIES: &str = "Debwright-Series";
+pub(crate) const SERIES: &str = "Debwright-Series";
 /// The field that lists the SONAMEs of `package.external` that the package's files link, separated
 /// by spaces.
-pub const EXTERNAL: &str = "Debwright-External";
+pub(crate) const EXTERNAL: &str = "Debwright-External";
 /// The field of a library package that gives the first version with the current type layout.
-pub const ABI_SINCE: &str = "Debwright-Abi-Since";
+pub(crate) const ABI_SINCE: &str = "Debwright-Abi-Since";
 /// The field of a library package that lists the entries of Breaks that an ABI break has caused.
 pub const ABI_BREAKS: &str = "Debwright-Abi-Breaks";
 /// The fields whose entries must be satisfied.

@@ -95,7 +95,7 @@ impl Deb {
     }
 
     /// Returns a member of the control archive, such as `symbols`, `shlibs` or `postinst`.
-    pub fn control_file(&self, name: &str) -> Option<&[u8]> {
+    pub(crate) fn control_file(&self, name: &str) -> Option<&[u8]> {
         self.control_files.get(name).map(Vec::as_slice)
     }
 

@@ -17,13 +17,13 @@ fn join<'a>(items: impl Iterator<Item = &'a Vec<Relation>>) -> String {
 }
 
 /// Formats a field whose items are independent of each other, such as Breaks.
-pub fn list(items: &[String]) -> String {
+pub(crate) fn list(items: &[String]) -> String {
     join(parse(items).iter())
 }
 
 /// Formats a field whose items must all be satisfied, such as Depends. Items that name `package`,
 /// which has the field, are left out.
-pub fn requirements(items: &[String], package: &str) -> String {
+pub(crate) fn requirements(items: &[String], package: &str) -> String {
     let items = parse(items);
     let is_implied = |item: &Vec<Relation>| {
         items.iter().filter(|other| *other != item).any(|other| match (&other[..], &item[..]) {
@@ -37,6 +37,6 @@ pub fn requirements(items: &[String], package: &str) -> String {
 }
 
 /// Whether any item names this package.
-pub fn mentions(items: &[String], package: &str) -> bool {
+pub(crate) fn mentions(items: &[String], package: &str) -> bool {
     parse(items).iter().flatten().any(|alternative| alternative.package == package)
 }

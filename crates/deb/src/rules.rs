@@ -13,7 +13,7 @@ use crate::draft::Role;
 use crate::names::{debian_name, library_stem, soname_package};
 
 /// The default split of a tree into packages.
-pub struct Rules<'a> {
+pub(crate) struct Rules<'a> {
     /// The library that is named like the project, or else the library with the shortest name.
     pub main: &'a Library,
     /// The common prefix of the names of all packages except the library packages.
@@ -23,7 +23,7 @@ pub struct Rules<'a> {
 }
 
 impl<'a> Rules<'a> {
-    pub fn new(
+    pub(crate) fn new(
         project: &ProjectName,
         tree: &Tree,
         libraries: &'a [Library],
@@ -58,7 +58,7 @@ impl<'a> Rules<'a> {
     ];
 
     /// Returns the role that a package's name implies.
-    pub fn role(&self, package: &str) -> Role {
+    pub(crate) fn role(&self, package: &str) -> Role {
         if package == self.python_package() {
             return Role::Python;
         }
@@ -68,7 +68,7 @@ impl<'a> Rules<'a> {
     }
 
     /// Returns the name of the package that the entry belongs in.
-    pub fn package_for(&self, path: &Path, entry: &Entry) -> String {
+    pub(crate) fn package_for(&self, path: &Path, entry: &Entry) -> String {
         let role = match self.groups.group(path, entry) {
             None => return soname_package(&self.main.soname),
             Some(Group::Library(index)) => return soname_package(&self.libraries[index].soname),

@@ -15,7 +15,7 @@ use crate::system::{self, Database};
 /// Adds the dependencies that follow from the references in the packages' files.
 ///
 /// `internal_references` lead to files of the release, and `external_references` to the system.
-pub fn add(
+pub(crate) fn add(
     request: &Request,
     drafts: &mut [Draft],
     internal_references: &[(Reference, PathBuf)],

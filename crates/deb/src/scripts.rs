@@ -13,7 +13,11 @@ use crate::upgrade::Upgrade;
 const PYTHON_CLEANUP: &str = "! command -v py3clean >/dev/null || py3clean -p";
 
 /// Returns the content of each maintainer script that the package has.
-pub fn all(request: &Request, draft: &Draft, upgrade: &Upgrade) -> Result<Vec<(Script, Vec<u8>)>> {
+pub(crate) fn all(
+    request: &Request,
+    draft: &Draft,
+    upgrade: &Upgrade,
+) -> Result<Vec<(Script, Vec<u8>)>> {
     let mut scripts = Vec::new();
     for &script in Script::ALL {
         let mut lines = upgrade.script_lines();

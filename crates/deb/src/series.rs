@@ -22,7 +22,7 @@ use crate::request::Request;
 
 /// Renames the drafts after their series and adds their aliases. Does nothing without
 /// `side_by_side`.
-pub fn rename(request: &Request, drafts: &mut Vec<Draft>) -> Result<()> {
+pub(crate) fn rename(request: &Request, drafts: &mut Vec<Draft>) -> Result<()> {
     let Some(series) = &request.config.series else { return Ok(()) };
     let prefix = normalise(&request.config.prefix);
     let alias_name = |draft: &Draft| {
@@ -133,7 +133,7 @@ fn name_in(relation: &str) -> &str {
 
 /// Makes each alias depend on its own package, and on the aliases of the packages that this package
 /// depends on.
-pub fn relate(drafts: &mut [Draft]) {
+pub(crate) fn relate(drafts: &mut [Draft]) {
     let to_alias = |entry: &String| {
         let name = Relation::lenient(entry).name().to_owned();
         let alias = drafts.iter().find(|draft| draft.name == name)?.alias_name.as_ref()?;

@@ -19,7 +19,11 @@ use crate::rules::Rules;
 use crate::staged::Staged;
 
 /// Splits the staged tree into drafts. The main package comes first.
-pub fn split(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> Result<Vec<Draft>> {
+pub(crate) fn split(
+    request: &Request,
+    staged: Staged,
+    warnings: &mut Vec<String>,
+) -> Result<Vec<Draft>> {
     let architecture = staged.architecture;
     let mut drafts = if request.config.split {
         distribute(request, staged, warnings)?
@@ -195,7 +199,7 @@ fn documented_package(path: &Path) -> Option<&str> {
 
 /// Fails if two packages have the same name or the same file, or if a file is below a link, which
 /// dpkg would write through.
-pub fn check_distinct(drafts: &[Draft]) -> Result<()> {
+pub(crate) fn check_distinct(drafts: &[Draft]) -> Result<()> {
     for (index, draft) in drafts.iter().enumerate() {
         ensure!(
             drafts[..index].iter().all(|earlier| earlier.name != draft.name),
@@ -224,7 +228,7 @@ pub fn check_distinct(drafts: &[Draft]) -> Result<()> {
 }
 
 /// Fails on a file name that dpkg cannot record or reserves for itself.
-pub fn check_file_names(tree: &Tree) -> Result<()> {
+pub(crate) fn check_file_names(tree: &Tree) -> Result<()> {
     const HINT: &str = "rename the file, or add it to package.exclude";
 
     for path in tree.0.keys() {

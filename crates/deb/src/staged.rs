@@ -15,7 +15,7 @@ use crate::names::{debian_name, library_stem, soname_package};
 use crate::request::Request;
 
 /// The staging tree, and what packaging has found out about it.
-pub struct Staged {
+pub(crate) struct Staged {
     pub tree: Tree,
     pub architecture: &'static Architecture,
     /// The project's own public libraries.
@@ -31,7 +31,7 @@ pub struct Staged {
 }
 
 impl Staged {
-    pub fn read(request: &Request, warnings: &mut Vec<String>) -> Result<Self> {
+    pub(crate) fn read(request: &Request, warnings: &mut Vec<String>) -> Result<Self> {
         let config = request.config;
         let mut tree = scan::scan(request.staging, config, request.stop, warnings)?;
         let expected = request.target.architecture();

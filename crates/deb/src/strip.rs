@@ -17,7 +17,7 @@ use crate::request::Request;
 use crate::tools::Tools;
 
 /// Finds an objcopy on the host that handles files of this architecture.
-pub fn find_objcopy(architecture: &Architecture) -> Result<PathBuf> {
+pub(crate) fn find_objcopy(architecture: &Architecture) -> Result<PathBuf> {
     let prefix = architecture.tool_prefix();
     let host = Architecture::host();
     let is_native = architecture == host || (architecture.name == "i386" && host.name == "amd64");
@@ -38,7 +38,7 @@ pub fn find_objcopy(architecture: &Architecture) -> Result<PathBuf> {
 }
 
 /// Replaces each ELF file with a stripped copy in `work`, and adds the debug packages.
-pub fn strip(
+pub(crate) fn strip(
     request: &Request,
     drafts: &mut Vec<Draft>,
     architecture: &Architecture,

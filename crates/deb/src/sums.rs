@@ -14,13 +14,13 @@ use fast_md5::Md5;
 const QUEUE_LENGTH: usize = 8;
 
 /// A range of a buffer that contains part of a file's content.
-pub struct Piece {
+pub(crate) struct Piece {
     pub range: Range<usize>,
     pub ends_file: bool,
 }
 
 /// A handle to the checksum thread.
-pub struct Sums {
+pub(crate) struct Sums {
     filled: SyncSender<(Vec<u8>, Vec<Piece>)>,
     recycled: Receiver<Vec<u8>>,
     thread: JoinHandle<io::Result<()>>,
@@ -29,7 +29,7 @@ pub struct Sums {
 impl Sums {
     /// Starts the thread. It writes 16 bytes to `output` for each file, in the order in which the
     /// files end.
-    pub fn start(output: impl Write + Send + 'static) -> Result<Self> {
+    pub(crate) fn start(output: impl Write + Send + 'static) -> Result<Self> {
         let (filled, inbox) = mpsc::sync_channel::<(Vec<u8>, Vec<Piece>)>(QUEUE_LENGTH);
         let (recycle, recycled) = mpsc::channel();
         let thread = thread::Builder::new().spawn(move || {
@@ -54,14 +54,14 @@ impl Sums {
     }
 
     /// Sends the buffer to the thread, and replaces it with another buffer of the same length.
-    pub fn add(&self, buffer: &mut Vec<u8>, pieces: Vec<Piece>) -> Result<()> {
+    pub(crate) fn add(&self, buffer: &mut Vec<u8>, pieces: Vec<Piece>) -> Result<()> {
         let next = self.recycled.try_recv().unwrap_or_else(|_| vec![0; buffer.len()]);
         let sent = self.filled.send((mem::replace(buffer, next), pieces));
         sent.map_err(|_| anyhow!("the checksum thread failed"))
     }
 
     /// Waits until the thread has written all sums.
-    pub fn finish(self) -> Result<()> {
+    pub(crate) fn finish(self) -> Result<()> {
         drop(self.filled);
         Ok(self.thread.join().map_err(|_| anyhow!("the checksum thread failed"))??)
     }

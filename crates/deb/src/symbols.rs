@@ -14,7 +14,7 @@ use crate::draft::{Draft, Role};
 use crate::read::Deb;
 
 /// The section of a symbols file that describes one library.
-pub struct Listing<'a> {
+pub(crate) struct Listing<'a> {
     /// The dependency templates, which contain `#MINVER#`. The first is the default, and the others
     /// apply to individual symbols.
     pub templates: Vec<&'a str>,
@@ -24,7 +24,7 @@ pub struct Listing<'a> {
 
 impl<'a> Listing<'a> {
     /// Parses the section for `soname` in the text of a symbols file.
-    pub fn find(file: &'a str, soname: &str) -> Option<Self> {
+    pub(crate) fn find(file: &'a str, soname: &str) -> Option<Self> {
         let mut lines = file.lines();
         let first = lines.find_map(|line| line.strip_prefix(soname)?.strip_prefix(' '))?;
         let mut listing = Self { templates: vec![first.trim()], symbols: HashMap::new() };
@@ -46,7 +46,7 @@ impl<'a> Listing<'a> {
 
     /// Returns the first version of the library itself. Even a program that uses none of the
     /// library's symbols requires this version.
-    pub fn oldest(&self) -> Option<Version> {
+    pub(crate) fn oldest(&self) -> Option<Version> {
         let with_default_template = self.symbols.values().filter(|(_, template)| *template == 0);
         let versions: HashSet<&str> = with_default_template.map(|(version, _)| *version).collect();
         let versions: BTreeSet<&str> = versions.into_iter().collect();
@@ -55,7 +55,7 @@ impl<'a> Listing<'a> {
 }
 
 /// Returns the symbols that the package's symbols file lists.
-pub fn exports(deb: &Deb) -> Exports {
+pub(crate) fn exports(deb: &Deb) -> Exports {
     let file = String::from_utf8_lossy(deb.control_file("symbols").unwrap_or_default());
     let headings = file.lines().filter(|line| !line.starts_with([' ', '|', '*', '#']));
     let library = |heading: &str| {
@@ -67,7 +67,7 @@ pub fn exports(deb: &Deb) -> Exports {
 }
 
 /// Returns the name, the version and the dependency of each library in a shlibs file.
-pub fn shlibs_entries(file: &str) -> impl Iterator<Item = (&str, &str, String)> {
+pub(crate) fn shlibs_entries(file: &str) -> impl Iterator<Item = (&str, &str, String)> {
     file.lines().filter(|line| !line.starts_with('#')).filter_map(|line| {
         let mut words = line.strip_prefix("deb:").unwrap_or(line).split_whitespace();
         let name = words.next().filter(|name| !name.ends_with(':'))?;
@@ -76,7 +76,7 @@ pub fn shlibs_entries(file: &str) -> impl Iterator<Item = (&str, &str, String)> 
 }
 
 /// Returns the dependency that a shlibs file gives for a library.
-pub fn find_in_shlibs(file: &str, soname: &str) -> Option<String> {
+pub(crate) fn find_in_shlibs(file: &str, soname: &str) -> Option<String> {
     let wanted = split_soname(soname)?;
     shlibs_entries(file)
         .find(|(name, version, _)| (*name, *version) == wanted)
@@ -84,7 +84,7 @@ pub fn find_in_shlibs(file: &str, soname: &str) -> Option<String> {
 }
 
 /// Returns the text of the draft's shlibs file.
-pub fn shlibs_file(draft: &Draft) -> String {
+pub(crate) fn shlibs_file(draft: &Draft) -> String {
     let since = draft.version.without_revision();
     let versioned = draft.libraries.iter().filter_map(|library| split_soname(&library.soname));
     let lines =
@@ -93,7 +93,7 @@ pub fn shlibs_file(draft: &Draft) -> String {
 }
 
 /// Returns the text of the draft's symbols file. Symbols from the baseline keep their versions.
-pub fn symbols_file(
+pub(crate) fn symbols_file(
     draft: &Draft,
     baseline: &Baseline,
     exports: impl Fn(&Library) -> Result<Vec<Symbol>>,

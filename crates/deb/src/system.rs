@@ -88,7 +88,7 @@ impl<'a> Database<'a> {
         read_lossy(&path).map(Some).with_context(|| format!("cannot read {}", path.display()))
     }
 
-    pub fn installed_version(&self, name: &str) -> Option<String> {
+    pub(crate) fn installed_version(&self, name: &str) -> Option<String> {
         let installed = installed(self.system);
         let package = installed.iter().find(|package| package.name == name)?;
         Some(package.version.to_string())

@@ -61,7 +61,7 @@ fn changes_are_wrapped_and_old_entries_are_dropped() {
         })
         .and_then(|packing| packing.write(&baseline))
         .unwrap();
-        assert!(packed.warnings[0].contains("leads to /build/stage/file"));
+        assert!(packed.warnings[0].contains("points to /build/stage/file"));
         baseline = Baseline::new(&[packed.packages[0].path.clone()], &[]).unwrap();
     }
     let entries = docs::entries(&baseline.changelog);

@@ -11,7 +11,7 @@ use debwright_sandbox::Sandbox;
 use crate::request::{Limits, Request};
 
 /// A sandbox for the programs that packaging runs.
-pub struct Tools<'a> {
+pub(crate) struct Tools<'a> {
     request: &'a Request<'a>,
     sandbox: Sandbox,
     search_path: String,
@@ -21,7 +21,7 @@ pub struct Tools<'a> {
 impl<'a> Tools<'a> {
     /// Creates a sandbox with the programs of `system`, and with `program` if that is outside
     /// `/usr`. The programs can write only to `work`.
-    pub fn new(
+    pub(crate) fn new(
         request: &'a Request,
         system: &Path,
         program: Option<&Path>,
@@ -44,7 +44,7 @@ impl<'a> Tools<'a> {
     }
 
     /// Adds the unpacked dependencies that the project was built against to the sandbox.
-    pub fn with_needs(mut self) -> Result<Self> {
+    pub(crate) fn with_needs(mut self) -> Result<Self> {
         if !self.request.dependencies.is_empty() {
             self.sandbox = self
                 .sandbox
@@ -55,12 +55,12 @@ impl<'a> Tools<'a> {
     }
 
     /// Returns the path at which the programs see a file of the staging tree.
-    pub fn staged(&self, path: &Path) -> PathBuf {
+    pub(crate) fn staged(&self, path: &Path) -> PathBuf {
         self.sandbox.staging().join(path)
     }
 
     /// Runs a shell script in the work directory, and returns what it prints.
-    pub fn run(&self, script: &str, arguments: &[PathBuf]) -> Result<String> {
+    pub(crate) fn run(&self, script: &str, arguments: &[PathBuf]) -> Result<String> {
         let environment = [("PATH".to_owned(), self.search_path.clone())];
         let argv = ["/bin/sh", "-ec", script, "sh"];
         let mut command = self.sandbox.command(&argv, self.sandbox.work(), &environment)?;

@@ -18,13 +18,13 @@ use crate::draft::{Draft, Role};
 use crate::read::Deb;
 
 /// The flag in a `conffiles` file that makes dpkg remove a conffile.
-pub const OBSOLETE: &str = "remove-on-upgrade ";
+pub(crate) const OBSOLETE: &str = "remove-on-upgrade ";
 const HELPER: &str = "dpkg-maintscript-helper";
 
 /// The upgrade declarations of one package. They are stored in plans. Paths are absolute.
 #[derive(Debug, Default, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Upgrade {
+pub(crate) struct Upgrade {
     /// The packages that previously contained files of this package.
     pub replaces: BTreeSet<String>,
     /// The replaced packages that must be upgraded before this package is unpacked.
@@ -48,7 +48,7 @@ pub struct Upgrade {
 
 /// A change from a directory to a link, or the reverse.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Switch {
+pub(crate) struct Switch {
     /// Whether a directory becomes a link. Otherwise a link becomes a directory.
     to_link: bool,
     target: String,
@@ -58,7 +58,7 @@ pub struct Switch {
 
 /// How files move from one package to another.
 #[derive(Clone, Copy, PartialEq)]
-pub enum FileMove {
+pub(crate) enum FileMove {
     SamePath,
     /// A file also moves from /lib, /bin or /sbin to /usr. dpkg treats the two paths as two files,
     /// so a later upgrade of the old package would delete the new package's file.
@@ -67,7 +67,7 @@ pub enum FileMove {
 
 impl Upgrade {
     /// Declares that this package contains files that `package` had before the version `fixed_in`.
-    pub fn take_files_of(&mut self, package: &str, fixed_in: &Version, file_move: FileMove) {
+    pub(crate) fn take_files_of(&mut self, package: &str, fixed_in: &Version, file_move: FileMove) {
         let relation = format!("{package} (<< {fixed_in})");
         if file_move == FileMove::IntoUsr {
             self.conflicts.insert(relation.clone());
@@ -76,7 +76,7 @@ impl Upgrade {
     }
 
     /// Returns the `dpkg-maintscript-helper` commands, which go into all four maintainer scripts.
-    pub fn script_lines(&self) -> Vec<String> {
+    pub(crate) fn script_lines(&self) -> Vec<String> {
         let line = |(path, switch): (&String, &Switch)| {
             let command = if switch.to_link { "dir_to_symlink" } else { "symlink_to_dir" };
             let words = shlex::try_join([HELPER, command, path, &switch.target, &switch.until]);
@@ -96,7 +96,7 @@ struct PreviousPackage<'a> {
 
 /// Returns the declarations by package name, given `debs`, the packages of the previous release. A
 /// package with nothing to declare is left out.
-pub fn plan(drafts: &[Draft], debs: &[Deb]) -> Result<BTreeMap<String, Upgrade>> {
+pub(crate) fn plan(drafts: &[Draft], debs: &[Deb]) -> Result<BTreeMap<String, Upgrade>> {
     let debs = debs.iter().filter(|deb| !deb.name.ends_with("-dbgsym"));
     let previous = debs.map(PreviousPackage::read).collect::<Result<Vec<_>>>()?;
     let is_in_series = |name: &String| {

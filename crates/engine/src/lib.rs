@@ -20,6 +20,8 @@
 //! [`queries`] has the read-only views that commands and pages show, and [`notify`] sends events.
 //! `docs/architecture.md` follows one release through these modules.
 
+#![warn(unreachable_pub)]
+
 pub mod channels;
 pub mod driver;
 pub mod history;
@@ -32,6 +34,6 @@ pub mod planning;
 pub mod queries;
 pub mod release;
 pub mod session;
-pub mod slots;
+mod slots;
 pub mod stacks;
 pub mod targets;

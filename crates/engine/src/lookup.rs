@@ -81,7 +81,7 @@ fn is_short_for(wanted: &str, version: &Version) -> bool {
 }
 
 /// Returns the version in `known` that `wanted` names. Fails if `wanted` is ambiguous.
-pub fn pick_version<'a>(
+pub(crate) fn pick_version<'a>(
     repositories: &Repositories,
     wanted: &str,
     known: impl Iterator<Item = &'a Version>,

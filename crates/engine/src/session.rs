@@ -73,7 +73,7 @@ pub struct Session<'a> {
 impl<'a> Session<'a> {
     /// Returns the repository's settings from the newest config, so that a long run cannot bring
     /// back an old key or setting.
-    pub fn repository_settings(&self) -> Settings {
+    pub(crate) fn repository_settings(&self) -> Settings {
         let latest = (self.latest)().filter(|latest| latest.state == self.config.state);
         latest.as_deref().unwrap_or(self.config).into()
     }
@@ -94,7 +94,11 @@ impl<'a> Session<'a> {
 
     /// Runs one project's part of a command that works on several projects. The progress messages
     /// name the project, and cancelling its run does not stop the other projects.
-    pub fn for_project<T>(self, project: &ProjectName, work: impl FnOnce(Session) -> T) -> T {
+    pub(crate) fn for_project<T>(
+        self,
+        project: &ProjectName,
+        work: impl FnOnce(Session) -> T,
+    ) -> T {
         let progress = |progress: Progress| (self.progress)(progress.of(project));
         work(Session { progress: &progress, stop: &self.stop.child(), ..self })
     }

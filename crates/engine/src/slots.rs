@@ -36,7 +36,7 @@ pub struct Lease {
 impl Lease {
     /// Takes a build slot if a second slot stays free, and returns whether it did. The second slot
     /// ensures that a git server that hangs during planning cannot block every build.
-    pub fn try_take_spare_slot(&self, session: Session) -> Result<bool> {
+    pub(crate) fn try_take_spare_slot(&self, session: Session) -> Result<bool> {
         let slot = try_build_slot(session)?;
         let is_spare = slot.is_some() && try_build_slot(session)?.is_some();
         self.build.replace(if is_spare { slot } else { None });
@@ -45,7 +45,7 @@ impl Lease {
 
     /// Makes sure that the lease has a build slot. This waits only in a run that was not expected
     /// to build, for example because a commit arrived after the lease was acquired.
-    pub fn acquire_slot(&self, session: Session) -> Result<()> {
+    pub(crate) fn acquire_slot(&self, session: Session) -> Result<()> {
         let mut has_reported = false;
         let wait = Wait::for_holder();
         while self.build.borrow().is_none() {
@@ -62,14 +62,14 @@ impl Lease {
         Ok(())
     }
 
-    pub fn release_slot(&self) {
+    pub(crate) fn release_slot(&self) {
         self.build.take();
     }
 }
 
 /// Which slots a lease starts with.
 #[derive(Clone, Copy, PartialEq)]
-pub enum LeaseKind {
+pub(crate) enum LeaseKind {
     /// Only a run slot.
     Run,
     /// A run slot and a build slot.
@@ -79,14 +79,18 @@ pub enum LeaseKind {
 impl LeaseKind {
     /// Returns the kind of lease for building the project. A build on an executor needs no build
     /// slot, because the executor has its own slots.
-    pub fn for_building(project: &Project) -> Self {
+    pub(crate) fn for_building(project: &Project) -> Self {
         if project.builds_here() { Self::Build } else { Self::Run }
     }
 }
 
 /// Waits for a lease on the project. All of its locks are taken at once, so that the command holds
 /// nothing while it waits.
-pub fn acquire_lease(session: Session, project: &ProjectName, kind: LeaseKind) -> Result<Lease> {
+pub(crate) fn acquire_lease(
+    session: Session,
+    project: &ProjectName,
+    kind: LeaseKind,
+) -> Result<Lease> {
     let project_lock = session.config.state.project_lock(project);
     let mut reported = Vec::new();
     let wait = Wait::for_holder();
@@ -138,7 +142,7 @@ fn try_slots(session: Session, kind: LeaseKind) -> Result<Option<(Lock, Option<L
 }
 
 /// Takes a build slot if one is free.
-pub fn try_build_slot(session: Session) -> Result<Option<Lock>> {
+pub(crate) fn try_build_slot(session: Session) -> Result<Option<Lock>> {
     try_slot(session, "build", session.config.parallel_builds.get().into())
 }
 
@@ -150,7 +154,11 @@ fn try_slot(session: Session, kind: &str, count: u32) -> Result<Option<Lock>> {
 }
 
 /// Waits for one of an executor's `jobs` slots.
-pub fn acquire_executor_slot(session: Session, name: &ExecutorName, jobs: u32) -> Result<Lock> {
+pub(crate) fn acquire_executor_slot(
+    session: Session,
+    name: &ExecutorName,
+    jobs: u32,
+) -> Result<Lock> {
     let kind = format!("executor-{name}");
     let ticket = Ticket::new(&kind);
     let wait = Wait::for_holder();

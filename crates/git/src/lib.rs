@@ -16,6 +16,8 @@
 //!
 //! [`LocalClone`] is separate from the rest: it inspects a user's own clone for `debwright init`.
 
+#![warn(unreachable_pub)]
+
 mod aside;
 mod checkout;
 mod clone;

@@ -16,7 +16,7 @@ const HELPER: &str = concat!(
 
 /// Makes `git` use the credentials in an HTTP or HTTPS URL, and returns the URL without them. Call
 /// this before adding git's subcommand.
-pub fn pass_login(git: &mut Command, url: &str) -> String {
+pub(crate) fn pass_login(git: &mut Command, url: &str) -> String {
     let has_login = |url: &Url| !url.username().is_empty() || url.password().is_some();
     let parsed = Url::parse(url).ok().filter(|url| ["http", "https"].contains(&url.scheme()));
     let Some(parsed) = parsed.filter(has_login) else { return url.to_owned() };

@@ -21,7 +21,7 @@ const REPOSITORY_VARIABLES: [&str; 10] = [
 const MAX_STDERR_LINES: usize = 20;
 
 /// Returns a git command that uses the operator's config, for contacting servers.
-pub fn git() -> Command {
+pub(crate) fn git() -> Command {
     let mut command = Command::new("git");
     for name in REPOSITORY_VARIABLES {
         command.env_remove(name);
@@ -57,7 +57,7 @@ pub fn plain_git() -> Command {
 
 /// Formats the end of git's standard error so that it can follow a colon in a message. Each line is
 /// redacted and indented. If no useful line remains, the result describes the exit status.
-pub fn format_stderr(output: &Output) -> String {
+pub(crate) fn format_stderr(output: &Output) -> String {
     let text = redact(&String::from_utf8_lossy(&output.stderr));
     let lines: Vec<&str> =
         text.split(['\n', '\r']).map(str::trim).filter(|line| !is_noise(line)).collect();

@@ -32,7 +32,7 @@ impl Predecessors {
     }
 
     /// Reads what the new packages inherit from the package files.
-    pub fn inheritance(self, packing: &Packing) -> Result<Inheritance> {
+    pub(crate) fn inheritance(self, packing: &Packing) -> Result<Inheritance> {
         Ok(Inheritance { packaging: packing.baseline(&self.files())?, version: self.version })
     }
 }

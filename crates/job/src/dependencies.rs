@@ -13,7 +13,7 @@ use debwright_sandbox::Settings;
 use itertools::Itertools;
 
 /// Unpacks the packages and their missing dependencies into `directory`, which is emptied first.
-pub fn unpack(
+pub(crate) fn unpack(
     packages: &[Artifact],
     sandbox: &Settings,
     directory: &Path,

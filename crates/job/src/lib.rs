@@ -18,6 +18,8 @@
 //!
 //! To follow a job through the code, start with `runner.rs` and `stages.rs`.
 
+#![warn(unreachable_pub)]
+
 mod baseline;
 pub mod build;
 mod dependencies;

@@ -110,7 +110,7 @@ impl<'a> Job<'a> {
     }
 
     /// Describes the build of the sources, which must have been checked out.
-    pub fn build_request(&self) -> Result<build::Request<'_>> {
+    pub(crate) fn build_request(&self) -> Result<build::Request<'_>> {
         let Self { spec, tables, .. } = self;
         let exists = |path: &Path| self.directories.source.join(path).symlink_metadata().is_ok();
         Ok(build::Request {
@@ -278,14 +278,14 @@ impl<'a> Job<'a> {
     }
 
     /// Keeps what is needed to package again, until the next build empties the work directory.
-    pub fn keep_build(&self, built: &Built) -> Result<()> {
+    pub(crate) fn keep_build(&self, built: &Built) -> Result<()> {
         fs::remove_tree(&self.directories.objects)?;
         let record = serde_json::to_vec(&(&self.spec.commit, built))?;
         fs::write_atomic(&self.directories.work.join(KEPT_BUILD_FILE), &record, 0o600)
     }
 
     /// Returns the build that [`Self::keep_build`] has kept, if it is of this job's commit.
-    pub fn kept_build(&self) -> Option<Built> {
+    pub(crate) fn kept_build(&self) -> Option<Built> {
         let record =
             fs::read_limited(&self.directories.work.join(KEPT_BUILD_FILE), 16 << 20).ok()?;
         let (commit, built): (String, Built) = serde_json::from_slice(&record).ok()?;

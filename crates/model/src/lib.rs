@@ -17,6 +17,8 @@
 //! The JSON Schemas in `docs/schemas` are generated from [`config::Config`] and [`Report`], so the
 //! doc comments of those types and their fields are written for users.
 
+#![warn(unreachable_pub)]
+
 mod arch;
 mod artifact;
 pub mod config;
@@ -39,7 +41,8 @@ pub mod version;
 pub use arch::Architecture;
 pub use artifact::{Artifact, ArtifactKind};
 pub use contents::{Contents, Exports, PackageSummary};
-pub use names::{Channel, ExecutorName, ProjectName, plain_name};
+use names::plain_name;
+pub use names::{Channel, ExecutorName, ProjectName};
 pub use package::{Dependency, PackageInfo};
 pub use report::{Attempt, Report, TargetOutcome, TargetReport, UnresolvedFailure};
 pub use results::{AbiChange, Acceptance, BuildChange, Check, CheckStatus, Failure};

@@ -4,7 +4,7 @@ use debwright_base::checked_string;
 
 /// Checks that a name is safe as a directory name, as part of a git ref or URL, and as a shell
 /// word. `kind` appears in the error, as in "not a valid project name".
-pub fn plain_name(kind: &str, text: &str) -> Result<(), String> {
+pub(crate) fn plain_name(kind: &str, text: &str) -> Result<(), String> {
     let rule = if text.len() > 64 {
         "it may have at most 64 characters"
     } else if !text.starts_with(|c: char| c.is_ascii_alphanumeric())

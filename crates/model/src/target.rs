@@ -97,7 +97,7 @@ impl TargetName {
 
     /// Returns the distribution's target for this machine's architecture, or the unnamed target if
     /// there is no distribution.
-    pub fn on_this_machine(distribution: Option<&DistributionName>) -> Self {
+    pub(crate) fn on_this_machine(distribution: Option<&DistributionName>) -> Self {
         Self(distribution.map(|name| (name.clone(), Architecture::host().into())))
     }
 

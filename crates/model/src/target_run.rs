@@ -136,7 +136,7 @@ pub struct Findings {
 
 impl Findings {
     /// Merges the findings of the targets. `abi` gets one entry for each library.
-    pub fn of_all(targets: &[TargetRun]) -> Self {
+    pub(crate) fn of_all(targets: &[TargetRun]) -> Self {
         let mut all = Self::default();
         for Self { checks, abi, acceptance } in targets.iter().map(|target| target.findings.clone())
         {

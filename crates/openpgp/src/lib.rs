@@ -13,6 +13,8 @@
 //! - [`clear_sign`] makes an `InRelease` file, [`sign_detached`] signs for git, and [`armour`]
 //!   exports public keys.
 
+#![warn(unreachable_pub)]
+
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};

@@ -102,7 +102,7 @@ impl Elf {
 
     /// Reads the first ELF member of a static library. Returns `None` if the file is not an
     /// archive, or has no ELF member.
-    pub fn read_archive(path: &Path) -> Result<Option<Self>> {
+    pub(crate) fn read_archive(path: &Path) -> Result<Option<Self>> {
         let data = ReadCache::new(File::open(path)?);
         if data.read_bytes_at(0, 8) != Ok(b"!<arch>\n") {
             return Ok(None);

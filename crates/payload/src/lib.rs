@@ -16,6 +16,8 @@
 //! [`abi`] compares the symbols and types of two versions of a library for the ABI gate.
 //! [`pkgconfig`], [`cmake`] and [`toolkit`] describe the conventions of other tools.
 
+#![warn(unreachable_pub)]
+
 pub mod abi;
 pub mod bundled;
 pub mod cmake;

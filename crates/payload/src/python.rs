@@ -9,7 +9,7 @@ use crate::tree::{Entry, Tree, name_of};
 pub const SITE: &str = "usr/lib/python3/dist-packages";
 
 /// Returns the `site-packages` or `dist-packages` directory that contains `path`.
-pub fn site_of(path: &Path) -> Option<&Path> {
+pub(crate) fn site_of(path: &Path) -> Option<&Path> {
     // This cheap test comes first, because trees are large and every path is examined.
     if !path.to_str()?.contains("-packages/") {
         return None;
@@ -22,7 +22,7 @@ pub fn site_of(path: &Path) -> Option<&Path> {
 
 /// Maps a path from another site directory in /usr/lib to [`SITE`]. Both directories have the same
 /// depth, so `$ORIGIN/..` keeps its meaning. Other paths are returned unchanged.
-pub fn importable(path: &Path) -> PathBuf {
+pub(crate) fn importable(path: &Path) -> PathBuf {
     if let Some(site) = site_of(path)
         && site.ancestors().nth(2) == Some(Path::new("usr/lib"))
         && let Ok(relative) = path.strip_prefix(site)
@@ -33,7 +33,7 @@ pub fn importable(path: &Path) -> PathBuf {
 }
 
 /// Adds a `.pth` file for each site directory that has not been moved to [`SITE`].
-pub fn add_pth_files(tree: &mut Tree) {
+pub(crate) fn add_pth_files(tree: &mut Tree) {
     let is_searched = |site: &Path| site == Path::new(SITE);
     // A site with its own interpreter or virtual environment is not meant for the system's Python.
     let is_private = |site: &Path| {

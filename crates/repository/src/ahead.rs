@@ -9,7 +9,7 @@ use crate::catalog::{Catalog, ListedRelease, Withdrawal};
 use crate::head::Head;
 
 /// Returns the reason why the remote channel is ahead of the local channel, or `None` if it is not.
-pub fn reason_ahead(
+pub(crate) fn reason_ahead(
     (remote_head, remote_catalog): (&Head, &Catalog),
     (local_head, local_catalog): (&Head, &Catalog),
 ) -> Option<String> {

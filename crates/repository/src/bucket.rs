@@ -33,9 +33,9 @@ const MIN_UPLOAD_SPEED: u64 = 50_000;
 /// The size limit for an XML response.
 const MAX_RESPONSE_SIZE: u64 = 8 << 20;
 
-pub type Headers = Vec<(&'static str, String)>;
+pub(crate) type Headers = Vec<(&'static str, String)>;
 /// The size of a request body, and a function that opens the body for each attempt.
-pub type Payload<'a> = (u64, &'a dyn Fn() -> Result<Body>);
+pub(crate) type Payload<'a> = (u64, &'a dyn Fn() -> Result<Body>);
 
 /// A client for the objects under one prefix of a bucket.
 #[derive(Clone)]
@@ -51,16 +51,16 @@ pub struct Bucket {
 /// The error for a conditional write whose condition is not met.
 #[derive(Debug, thiserror::Error)]
 #[error("someone else has written the file in the meantime")]
-pub struct Changed;
+pub(crate) struct Changed;
 
 #[derive(Debug, thiserror::Error)]
 #[error("the file is not in the bucket")]
-pub struct NoSuchKey;
+pub(crate) struct NoSuchKey;
 
 /// The error for a request with a header that the endpoint does not support.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct NotImplemented(String);
+pub(crate) struct NotImplemented(String);
 
 /// An entry of a bucket listing.
 pub struct Object {
@@ -78,7 +78,7 @@ pub enum ListMode {
 }
 
 /// Reads the secrets that the `[apt.s3]` table refers to.
-pub fn credentials(table: &S3) -> Result<Credentials> {
+pub(crate) fn credentials(table: &S3) -> Result<Credentials> {
     let key = table.access_key.resolve().context("cannot read apt.s3.access_key")?;
     let secret = table.secret_key.resolve().context("cannot read apt.s3.secret_key")?;
     let Some(token) = &table.session_token else {
@@ -203,7 +203,7 @@ impl Bucket {
     }
 
     /// Sends a request like [`Self::send`], and also retries after a transient failure of `read`.
-    pub fn send_and_read<'a, A: S3Action<'a>, T>(
+    pub(crate) fn send_and_read<'a, A: S3Action<'a>, T>(
         &self,
         mut action: A,
         headers: &[(&'static str, String)],
@@ -265,7 +265,7 @@ impl Bucket {
 }
 
 /// Reads the body of a response as text.
-pub fn text(response: Response) -> Result<String> {
+pub(crate) fn text(response: Response) -> Result<String> {
     let mut text = String::new();
     match response.take(MAX_RESPONSE_SIZE).read_to_string(&mut text) {
         Ok(_) => Ok(text),
@@ -275,7 +275,7 @@ pub fn text(response: Response) -> Result<String> {
 
 /// Reads an XML response, and replaces its namespace with Amazon's. Google Cloud Storage responds
 /// in its own namespace, which the parser does not accept.
-pub fn xml(response: Response) -> Result<String> {
+pub(crate) fn xml(response: Response) -> Result<String> {
     let amazon = "\"http://s3.amazonaws.com/doc/2006-03-01/\"";
     let text = text(response)?;
     let document = roxmltree::Document::parse(&text).ok();
@@ -289,7 +289,7 @@ pub fn xml(response: Response) -> Result<String> {
     })
 }
 
-pub fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
+pub(crate) fn header<'a>(response: &'a Response, name: &str) -> Option<&'a str> {
     response.headers().get(name)?.to_str().ok()
 }
 
@@ -301,7 +301,7 @@ fn none_if_missing(result: Result<Response>) -> Result<Option<Response>> {
 }
 
 /// Converts an error response into an error of the matching type or kind.
-pub fn response_error(status: StatusCode, body: &str) -> anyhow::Error {
+pub(crate) fn response_error(status: StatusCode, body: &str) -> anyhow::Error {
     let document = roxmltree::Document::parse(body).ok();
     let field = |name| {
         let node = document.as_ref()?.descendants().find(|node| node.has_tag_name(name))?;

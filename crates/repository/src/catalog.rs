@@ -24,11 +24,11 @@ const MAX_DELETED_FILES: usize = 1000;
 /// How many earlier sets of indexes are kept during the grace period.
 const MAX_OLD_INDEXES: usize = 64;
 /// How long a client has to finish an update, however quickly publications follow each other.
-pub const UPDATE_TIME: Duration = Duration::from_secs(60);
+pub(crate) const UPDATE_TIME: Duration = Duration::from_secs(60);
 
 /// The contents of `catalog.json`.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Catalog {
+pub(crate) struct Catalog {
     format: u32,
     /// Each project's releases, lowest version first.
     pub projects: BTreeMap<ProjectName, Vec<ListedRelease>>,
@@ -47,7 +47,7 @@ pub struct Catalog {
 
 /// A release as the catalog records it.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-pub struct ListedRelease {
+pub(crate) struct ListedRelease {
     pub version: Version,
     pub packages: Vec<Package>,
     /// The releases that this release was built against.
@@ -57,7 +57,7 @@ pub struct ListedRelease {
 
 impl ListedRelease {
     /// Returns the architecture of each package, except for `all`.
-    pub fn architectures(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn architectures(&self) -> impl Iterator<Item = &str> {
         self.packages
             .iter()
             .map(|package| package.architecture.as_str())
@@ -67,7 +67,7 @@ impl ListedRelease {
 
 /// The keyring package that a channel publishes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Keyring {
+pub(crate) struct Keyring {
     /// The hash of the `key.asc` that the package contains.
     pub keys_sha256: String,
     pub package: Package,
@@ -75,7 +75,7 @@ pub struct Keyring {
 
 /// The record of a rollback. The version can never return to the channel.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Withdrawal {
+pub(crate) struct Withdrawal {
     pub project: ProjectName,
     pub version: Version,
     at: Timestamp,
@@ -83,7 +83,7 @@ pub struct Withdrawal {
 
 /// A pool file that has left the indexes. Its grace period starts at `at`.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Dropped {
+pub(crate) struct Dropped {
     pub file: String,
     pub sha256: String,
     pub at: Timestamp,
@@ -91,13 +91,13 @@ pub struct Dropped {
 
 /// The hashes of a set of indexes that was replaced at `at`.
 #[derive(Debug, Serialize, Deserialize)]
-pub struct Superseded {
+pub(crate) struct Superseded {
     pub sha256: Vec<String>,
     pub at: Timestamp,
 }
 
 /// Whether less than `span` has passed since `then`.
-pub fn within(span: Duration, then: Timestamp, now: Timestamp) -> bool {
+pub(crate) fn within(span: Duration, then: Timestamp, now: Timestamp) -> bool {
     now.duration_since(then).as_secs_f64().max(0.0) < span.as_secs_f64()
 }
 
@@ -128,7 +128,7 @@ impl Default for Catalog {
 
 impl Catalog {
     /// Parses a catalog. Fails if it has another format or lists a file outside the pool.
-    pub fn parse(bytes: &[u8]) -> Result<Self> {
+    pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
         struct Format {
             format: u32,
@@ -155,17 +155,21 @@ impl Catalog {
     }
 
     /// Returns the project's releases, lowest version first.
-    pub fn releases(&self, project: &ProjectName) -> &[ListedRelease] {
+    pub(crate) fn releases(&self, project: &ProjectName) -> &[ListedRelease] {
         self.projects.get(project).map_or(&[], Vec::as_slice)
     }
 
-    pub fn release(&self, project: &ProjectName, version: &Version) -> Option<&ListedRelease> {
+    pub(crate) fn release(
+        &self,
+        project: &ProjectName,
+        version: &Version,
+    ) -> Option<&ListedRelease> {
         let releases = self.releases(project);
         Some(&releases[search(releases, version).ok()?])
     }
 
     /// Returns every package that the indexes list. Two projects may list the same file.
-    pub fn packages(&self) -> impl Iterator<Item = &Package> {
+    pub(crate) fn packages(&self) -> impl Iterator<Item = &Package> {
         let released = self.projects.values().flatten().flat_map(|release| &release.packages);
         released.chain(self.keyring.iter().map(|keyring| &keyring.package))
     }
@@ -175,7 +179,7 @@ impl Catalog {
     /// If a project has code for an architecture, that architecture must not see the project's
     /// releases that were built only for other architectures. Their `all` packages would not match
     /// the code that its clients have.
-    pub fn withheld<'a>(
+    pub(crate) fn withheld<'a>(
         &'a self,
         architectures: &'a BTreeSet<String>,
     ) -> HashSet<(&'a String, &'a String)> {
@@ -200,12 +204,12 @@ impl Catalog {
     }
 
     /// Returns the path and the hash of every pool file on record, whether listed or dropped.
-    pub fn hashes(&self) -> impl Iterator<Item = (&str, &str)> {
+    pub(crate) fn hashes(&self) -> impl Iterator<Item = (&str, &str)> {
         let dropped = self.dropped.iter().map(|file| (&*file.file, &*file.sha256));
         self.packages().map(|package| (&*package.file, &*package.sha256)).chain(dropped)
     }
 
-    pub fn has_withdrawn(&self, project: &ProjectName, version: &Version) -> bool {
+    pub(crate) fn has_withdrawn(&self, project: &ProjectName, version: &Version) -> bool {
         self.withdrawn
             .iter()
             .any(|withdrawal| withdrawal.project == *project && withdrawal.version == *version)
@@ -213,7 +217,7 @@ impl Catalog {
 
     /// Fails with [`Refused`] if the version was withdrawn, or is not higher than the project's
     /// current release.
-    pub fn check_version_increases(
+    pub(crate) fn check_version_increases(
         &self,
         project: &ProjectName,
         channel: &Channel,
@@ -239,7 +243,7 @@ impl Catalog {
 
     /// Adds a package to its release, and returns whether the package is new. The release must
     /// either exist already or be higher than the project's other releases.
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         project: &ProjectName,
         channel: &Channel,
@@ -287,7 +291,7 @@ impl Catalog {
     }
 
     /// Records further releases that a release was built against.
-    pub fn add_dependencies(
+    pub(crate) fn add_dependencies(
         &mut self,
         project: &ProjectName,
         version: &Version,
@@ -301,7 +305,7 @@ impl Catalog {
 
     /// Fails with [`Refused`] if a competing package has a higher version than `version`. apt
     /// compares packages by name, whichever project or source package they come from.
-    pub fn check_not_outranked(
+    pub(crate) fn check_not_outranked(
         &self,
         channel: &Channel,
         version: &Version,
@@ -320,7 +324,7 @@ impl Catalog {
 
     /// Removes and returns the releases that `should_drop` selects, which is called in ascending
     /// order of version. Their files stay in the pool for the grace period.
-    pub fn drop_releases(
+    pub(crate) fn drop_releases(
         &mut self,
         project: &ProjectName,
         now: Timestamp,
@@ -339,7 +343,7 @@ impl Catalog {
     }
 
     /// Starts the grace period of a package's file.
-    pub fn drop_file(&mut self, package: &Package, at: Timestamp) {
+    pub(crate) fn drop_file(&mut self, package: &Package, at: Timestamp) {
         self.dropped.push(Dropped {
             file: package.file.clone(),
             sha256: package.sha256.clone(),
@@ -348,7 +352,7 @@ impl Catalog {
     }
 
     /// Returns the version of the project's newest release for each architecture.
-    pub fn newest_of_each_architecture(&self, project: &ProjectName) -> Vec<Version> {
+    pub(crate) fn newest_of_each_architecture(&self, project: &ProjectName) -> Vec<Version> {
         let mut newest = HashMap::new();
         for release in self.releases(project) {
             for architecture in release.architectures() {
@@ -360,7 +364,7 @@ impl Catalog {
 
     /// Drops and returns the project's releases, except for the `keep` highest and the `needed`
     /// versions.
-    pub fn retain(
+    pub(crate) fn retain(
         &mut self,
         project: &ProjectName,
         keep: usize,
@@ -375,13 +379,13 @@ impl Catalog {
     }
 
     /// Drops a release, and records that its version must never return.
-    pub fn withdraw(&mut self, project: &ProjectName, version: &Version, at: Timestamp) {
+    pub(crate) fn withdraw(&mut self, project: &ProjectName, version: &Version, at: Timestamp) {
         self.drop_releases(project, at, |release| release.version == *version);
         self.withdrawn.push(Withdrawal { project: project.clone(), version: version.clone(), at });
     }
 
     /// Trims `superseded` and `dropped`, which would otherwise grow with every publication.
-    pub fn forget_old(&mut self, grace: Duration, now: Timestamp) {
+    pub(crate) fn forget_old(&mut self, grace: Duration, now: Timestamp) {
         let mut newer_sets = self.superseded.len();
         self.superseded.retain(|old| {
             newer_sets -= 1;

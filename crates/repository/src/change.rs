@@ -30,13 +30,13 @@ use crate::{keyring, losses, retention};
 
 /// Files that were deleted from the pool.
 #[derive(Debug, Default)]
-pub struct Freed {
+pub(crate) struct Freed {
     pub files: Vec<String>,
     pub bytes: u64,
 }
 
 /// The state of a repository in memory, with the modifications that are not written yet.
-pub struct Change<'a> {
+pub(crate) struct Change<'a> {
     pub settings: Settings,
     stop: &'a Stop,
     keys: Keys,
@@ -65,7 +65,7 @@ struct Alteration {
 impl<'a> Change<'a> {
     /// Reads the repository and unlocks the keys. Fails if clients would reject the repository
     /// after the change, because its key or its name differs.
-    pub fn begin(settings: Settings, stop: &'a Stop) -> Result<Self> {
+    pub(crate) fn begin(settings: Settings, stop: &'a Stop) -> Result<Self> {
         let change = Self::begin_unchecked(settings, stop)?;
         losses::refuse(losses::lost_trust(&change.settings, &change.suites, &change.keys))?;
         Ok(change)
@@ -73,7 +73,10 @@ impl<'a> Change<'a> {
 
     /// Begins a change that accepts every loss, and drops the releases whose files are gone. Also
     /// returns a description of each loss.
-    pub fn begin_despite_losses(settings: Settings, stop: &'a Stop) -> Result<(Self, Vec<String>)> {
+    pub(crate) fn begin_despite_losses(
+        settings: Settings,
+        stop: &'a Stop,
+    ) -> Result<(Self, Vec<String>)> {
         let mut lost = losses::lost_channels(&settings)?.into_iter().collect_vec();
         let mut change = Self::begin_unchecked(settings, stop)?;
         lost.extend(losses::lost_trust(&change.settings, &change.suites, &change.keys));
@@ -112,7 +115,7 @@ impl<'a> Change<'a> {
     }
 
     /// Returns a channel, and creates it if it does not exist.
-    pub fn suite(&mut self, channel: &Channel) -> &mut Suite {
+    pub(crate) fn suite(&mut self, channel: &Channel) -> &mut Suite {
         let existing = self.suites.iter().position(|suite| suite.channel == *channel);
         let index = existing.unwrap_or_else(|| {
             self.suites.push(Suite::new(&self.settings.dir, channel));
@@ -122,12 +125,12 @@ impl<'a> Change<'a> {
     }
 
     /// Returns a channel's catalog, and creates the channel if it does not exist.
-    pub fn catalog(&mut self, channel: &Channel) -> &Catalog {
+    pub(crate) fn catalog(&mut self, channel: &Channel) -> &Catalog {
         &self.suite(channel).catalog
     }
 
     /// Adds a package to a release. Returns whether the package is new to the channel.
-    pub fn add(
+    pub(crate) fn add(
         &mut self,
         project: &ProjectName,
         channel: &Channel,
@@ -147,7 +150,7 @@ impl<'a> Change<'a> {
     }
 
     /// Removes a release from the channel permanently.
-    pub fn withdraw(&mut self, project: &ProjectName, channel: &Channel, version: &Version) {
+    pub(crate) fn withdraw(&mut self, project: &ProjectName, channel: &Channel, version: &Version) {
         let now = self.now;
         let suite = self.suite(channel);
         if !suite.catalog.has_withdrawn(project, version) {
@@ -169,7 +172,11 @@ impl<'a> Change<'a> {
     }
 
     /// Applies retention to a project in a channel, and returns the dropped releases.
-    pub fn retain(&mut self, project: &ProjectName, channel: &Channel) -> Vec<ListedRelease> {
+    pub(crate) fn retain(
+        &mut self,
+        project: &ProjectName,
+        channel: &Channel,
+    ) -> Vec<ListedRelease> {
         let keep = self.settings.keep;
         let now = self.now;
         let control = |package: &Package| match self.entries.get(&package.file) {
@@ -206,7 +213,7 @@ impl<'a> Change<'a> {
     ///
     /// Every change passes this check under the repository's lock, regardless of what the caller
     /// has examined before.
-    pub fn check(&self) -> Result<()> {
+    pub(crate) fn check(&self) -> Result<()> {
         let repository = Repository::new(self.settings.clone());
         for suite in &self.suites {
             let Some(alteration) = self.altered.get(&suite.channel) else { continue };
@@ -254,14 +261,14 @@ impl<'a> Change<'a> {
     }
 
     /// Writes the change. Every channel also gets the current keys and architectures.
-    pub fn commit(mut self) -> Result<()> {
+    pub(crate) fn commit(mut self) -> Result<()> {
         self.write()?;
         self.delete_unused(self.settings.grace, Vec::new()).map(drop)
     }
 
     /// Commits like [`Self::commit`], and also deletes the files that interrupted publications have
     /// left in the pool.
-    pub fn commit_and_sweep(mut self, grace: Duration) -> Result<Freed> {
+    pub(crate) fn commit_and_sweep(mut self, grace: Duration) -> Result<Freed> {
         self.write()?;
         self.delete_unused(grace, pool::files(&self.settings.dir)?)
     }

@@ -14,13 +14,13 @@ use crate::settings::Settings;
 use crate::suite::{self, DISTS};
 
 pub const NAME: &str = "debwright-channels.txt";
-pub const MAX_SIZE: u64 = 1 << 20;
+pub(crate) const MAX_SIZE: u64 = 1 << 20;
 
 /// A set of channels, each with its distribution. `None` stands for the top-level repository.
-pub type Channels = BTreeSet<(Option<DistributionName>, Channel)>;
+pub(crate) type Channels = BTreeSet<(Option<DistributionName>, Channel)>;
 
 /// Returns the published channels of all local repositories.
-pub fn of(settings: &Settings) -> Result<Channels> {
+pub(crate) fn of(settings: &Settings) -> Result<Channels> {
     let mut channels = Channels::new();
     for repository in settings.all() {
         for channel in suite::published(&repository.dir)? {
@@ -31,7 +31,7 @@ pub fn of(settings: &Settings) -> Result<Channels> {
 }
 
 /// Renders lines such as `dists/nightly` and `debian12/dists/stable`.
-pub fn render(channels: &Channels) -> String {
+pub(crate) fn render(channels: &Channels) -> String {
     let line = |(distribution, channel): &(Option<DistributionName>, Channel)| match distribution {
         Some(name) => format!("{name}/{DISTS}/{channel}\n"),
         None => format!("{DISTS}/{channel}\n"),
@@ -40,7 +40,7 @@ pub fn render(channels: &Channels) -> String {
 }
 
 /// Parses the list, and skips lines that are not valid.
-pub fn parse(bytes: &[u8]) -> Channels {
+pub(crate) fn parse(bytes: &[u8]) -> Channels {
     let parse_line = |line: &str| match line.trim().split('/').collect_vec()[..] {
         [DISTS, channel] => Some((None, channel.parse().ok()?)),
         [name, DISTS, channel] => Some((Some(name.parse().ok()?), channel.parse().ok()?)),
@@ -50,7 +50,7 @@ pub fn parse(bytes: &[u8]) -> Channels {
 }
 
 /// Rewrites the list if it is out of date. The caller must hold the repository's lock.
-pub fn update(settings: &Settings) -> Result<()> {
+pub(crate) fn update(settings: &Settings) -> Result<()> {
     let path = settings.top_dir.join(NAME);
     let text = render(&of(settings)?);
     if std::fs::read(&path).unwrap_or_default() != text.as_bytes() {

@@ -164,7 +164,7 @@ impl<'a> ClientView<'a> {
     }
 
     /// Returns the packages of a release that this architecture sees.
-    pub fn packages_of(&self, publication: &Publication) -> Vec<Package<'a>> {
+    pub(crate) fn packages_of(&self, publication: &Publication) -> Vec<Package<'a>> {
         let files = publication.release.packages.iter();
         let find = |file: &Artifact| {
             self.all_versions(&file.name).iter().find(|package| package.file.path == file.path)
@@ -174,7 +174,7 @@ impl<'a> ClientView<'a> {
 
     /// Returns every name that these packages depend on, directly or indirectly. The result
     /// includes names for which the channel has no package.
-    pub fn required_names(&self, packages: &[Package<'a>]) -> BTreeSet<String> {
+    pub(crate) fn required_names(&self, packages: &[Package<'a>]) -> BTreeSet<String> {
         let mut names = BTreeSet::new();
         let mut pending = packages.to_vec();
         while let Some(package) = pending.pop() {

@@ -13,16 +13,16 @@ use jiff::fmt::rfc2822::{DateTimeParser, DateTimePrinter};
 use sha2::{Digest, Sha256};
 
 /// How many seconds a channel's date may be in the future before apt refuses the channel.
-pub const CLOCK_SKEW: i64 = 10;
-pub const NAME: &str = "InRelease";
-pub const MAX_SIZE: u64 = 4 << 20;
+pub(crate) const CLOCK_SKEW: i64 = 10;
+pub(crate) const NAME: &str = "InRelease";
+pub(crate) const MAX_SIZE: u64 = 4 << 20;
 /// The field that lists each project's current version, so that a status page need not read the
 /// catalog.
 const CURRENT_FIELD: &str = "Debwright-Current";
 
 /// A file that the head lists.
 #[derive(Debug, Clone, PartialEq)]
-pub struct Index {
+pub(crate) struct Index {
     /// The path relative to the channel's directory.
     pub path: String,
     pub sha256: String,
@@ -30,19 +30,19 @@ pub struct Index {
 }
 
 /// Returns the SHA-256 of the bytes in hexadecimal.
-pub fn sha256(bytes: &[u8]) -> String {
+pub(crate) fn sha256(bytes: &[u8]) -> String {
     hex::encode(Sha256::digest(bytes))
 }
 
 impl Index {
     /// Returns the path at which this version of the index stays available after a newer version
     /// has replaced it at `path`.
-    pub fn by_hash(&self) -> String {
+    pub(crate) fn by_hash(&self) -> String {
         let directory = &self.path[..self.path.rfind('/').map_or(0, |slash| slash + 1)];
         format!("{directory}by-hash/SHA256/{}", self.sha256)
     }
 
-    pub fn is_packages(&self) -> bool {
+    pub(crate) fn is_packages(&self) -> bool {
         self.path.ends_with("/Packages")
     }
 
@@ -60,7 +60,7 @@ impl Index {
 }
 
 /// The fields of a head.
-pub struct Contents {
+pub(crate) struct Contents {
     pub origin: String,
     pub suite: String,
     pub date: Timestamp,
@@ -72,7 +72,7 @@ pub struct Contents {
 
 impl Contents {
     /// Renders the text to sign.
-    pub fn render(&self) -> Result<String> {
+    pub(crate) fn render(&self) -> Result<String> {
         let Self { origin, suite, .. } = self;
         let date =
             DateTimePrinter::new().timestamp_to_rfc9110_string(&self.date)?.replace("GMT", "UTC");
@@ -96,30 +96,30 @@ impl Contents {
 
     /// Returns the architectures that the channel serves. The other declared architectures have
     /// only an empty, uncompressed index.
-    pub fn indexed_architectures(&self) -> impl Iterator<Item = &str> {
+    pub(crate) fn indexed_architectures(&self) -> impl Iterator<Item = &str> {
         let paths = self.indexes.iter().map(|index| index.path.as_str());
         paths.filter_map(|path| path.strip_prefix("main/binary-")?.strip_suffix("/Packages.gz"))
     }
 
-    pub fn version_of(&self, project: &ProjectName) -> Option<Version> {
+    pub(crate) fn version_of(&self, project: &ProjectName) -> Option<Version> {
         self.current.get(project.as_str())?.parse().ok()
     }
 }
 
 /// A parsed `InRelease` file, with its signatures.
-pub struct Head {
+pub(crate) struct Head {
     pub message: Message,
     pub contents: Contents,
 }
 
 impl Head {
     /// Whether any of the keys has made a good signature on the head.
-    pub fn is_signed_by(&self, keys: &[Certificate]) -> bool {
+    pub(crate) fn is_signed_by(&self, keys: &[Certificate]) -> bool {
         keys.iter().any(|key| key.signers_of(&self.message).into_iter().next().is_some())
     }
 
     /// Parses a head, and checks that it belongs to `channel`. The signatures are not verified.
-    pub fn parse(bytes: &[u8], channel: &Channel) -> Result<Self> {
+    pub(crate) fn parse(bytes: &[u8], channel: &Channel) -> Result<Self> {
         let message = Message::parse(bytes)?;
         let fields = Paragraph::parse(message.text())?;
         let lines =

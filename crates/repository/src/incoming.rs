@@ -15,7 +15,7 @@ use crate::settings::Settings;
 use crate::{head, stanza};
 
 /// A validated package that is ready to be added to a channel.
-pub struct Incoming {
+pub(crate) struct Incoming {
     /// The file to copy into the pool.
     pub from: PathBuf,
     pub package: Package,
@@ -24,7 +24,7 @@ pub struct Incoming {
 }
 
 impl Incoming {
-    pub fn new(deb: &Deb, sha256: String) -> Result<Self> {
+    pub(crate) fn new(deb: &Deb, sha256: String) -> Result<Self> {
         let from = deb.path.clone();
         stanza::check(deb).with_context(|| format!("{} cannot be published", from.display()))?;
         let size =
@@ -36,7 +36,7 @@ impl Incoming {
 
 /// Returns the project name and the version of the source package, from a field such as `Source:
 /// gcc-12 (12.2.0-14)`.
-pub fn source_of(deb: &Deb) -> Result<(ProjectName, Version)> {
+pub(crate) fn source_of(deb: &Deb) -> Result<(ProjectName, Version)> {
     let source = deb.control.get("Source").filter(|source| !source.is_empty()).unwrap_or(&deb.name);
     let (name, version) = match source.split_once('(') {
         Some((name, version)) => {
@@ -85,7 +85,7 @@ pub fn publications_of(
 
 /// Removes the suffix of this repository's distribution from a version. Fails if the version has
 /// the suffix of another distribution.
-pub fn release_version(settings: &Settings, version: Version) -> Result<Version> {
+pub(crate) fn release_version(settings: &Settings, version: Version) -> Result<Version> {
     let (release, name) = DistributionName::split_off(&version.to_string());
     // A suffix such as `~rc1` does not name a known distribution.
     let is_known = |name: &DistributionName| {

@@ -354,7 +354,7 @@ pub fn are_related(
 
 /// Returns a warning for each current release that is not installable, for `repo verify`. Checks
 /// the channel `only`, or all channels for `None`.
-pub fn warnings(
+pub(crate) fn warnings(
     repository: &Repository,
     only: Option<&Channel>,
     stop: &Stop,

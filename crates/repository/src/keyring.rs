@@ -17,24 +17,29 @@ use crate::incoming::Incoming;
 use crate::settings::Settings;
 use crate::{head, pool};
 
-pub fn package_name(name: &RepositoryName) -> String {
+pub(crate) fn package_name(name: &RepositoryName) -> String {
     format!("{name}-archive-keyring")
 }
 
 /// Returns the path at which the keyring package installs the keys.
-pub fn installed_file(name: &RepositoryName) -> String {
+pub(crate) fn installed_file(name: &RepositoryName) -> String {
     format!("/usr/share/keyrings/{}.asc", package_name(name))
 }
 
 /// Whether a keyring package has the expected name and keys, and is still in the pool.
-pub fn is_current(keyring: &Keyring, name: &RepositoryName, keys: &str, root: &Path) -> bool {
+pub(crate) fn is_current(
+    keyring: &Keyring,
+    name: &RepositoryName,
+    keys: &str,
+    root: &Path,
+) -> bool {
     keyring.keys_sha256 == head::sha256(keys.as_bytes())
         && keyring.package.name == package_name(name)
         && pool::is_present(root, &keyring.package)
 }
 
 /// The inputs for building a keyring package.
-pub struct Request<'a> {
+pub(crate) struct Request<'a> {
     pub settings: &'a Settings,
     /// The text of `key.asc`.
     pub keys: &'a str,
@@ -45,7 +50,7 @@ pub struct Request<'a> {
 
 /// Builds the keyring package in `scratch`, with a version that does not conflict with a file in
 /// the pool at `root`.
-pub fn build(
+pub(crate) fn build(
     request: &Request,
     root: &Path,
     scratch: &Path,

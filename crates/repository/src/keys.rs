@@ -15,17 +15,17 @@ use crate::settings::Settings;
 use crate::signers::{Keys, check_strength};
 use crate::suite;
 
-pub const PUBLIC_KEY: &str = "key.asc";
+pub(crate) const PUBLIC_KEY: &str = "key.asc";
 pub(super) const MAX_PUBLIC_KEYS: u64 = 4 << 20;
 
 /// Returns the path of the key that debwright generates if no key is configured.
-pub fn generated_key(settings: &Settings) -> PathBuf {
+pub(crate) fn generated_key(settings: &Settings) -> PathBuf {
     settings.state.keys().join("apt.asc")
 }
 
 /// Returns the configured keys, or else the generated key. The result is empty if the key has not
 /// been generated yet. Fails if a repository exists but its generated key is missing.
-pub fn key_sources(settings: &Settings) -> Result<Vec<SigningKey>> {
+pub(crate) fn key_sources(settings: &Settings) -> Result<Vec<SigningKey>> {
     if !settings.signing_keys.is_empty() {
         return Ok(settings.signing_keys.clone());
     }
@@ -82,7 +82,7 @@ fn check_keys_are_private(settings: &Settings) -> Result<()> {
 
 /// Unlocks the signing keys, or returns `None` if the key has not been generated yet. Writes
 /// nothing.
-pub fn unlock_keys(settings: &Settings, now: Timestamp) -> Result<Option<Keys>> {
+pub(crate) fn unlock_keys(settings: &Settings, now: Timestamp) -> Result<Option<Keys>> {
     check_keys_are_private(settings)?;
     let mut certificates = Vec::<Certificate>::new();
     let mut signers = Vec::new();
@@ -115,7 +115,7 @@ pub fn unlock_keys(settings: &Settings, now: Timestamp) -> Result<Option<Keys>> 
 
 /// Unlocks the signing keys, and first generates a key if there is none. The caller must hold the
 /// repository's lock.
-pub fn unlock_or_generate_keys(settings: &Settings, now: Timestamp) -> Result<Keys> {
+pub(crate) fn unlock_or_generate_keys(settings: &Settings, now: Timestamp) -> Result<Keys> {
     if let Some(keys) = unlock_keys(settings, now)? {
         return Ok(keys);
     }
@@ -127,12 +127,12 @@ pub fn unlock_or_generate_keys(settings: &Settings, now: Timestamp) -> Result<Ke
 }
 
 /// Reads the signing keys without unlocking them.
-pub fn own_keys(settings: &Settings) -> Result<Vec<Key>> {
+pub(crate) fn own_keys(settings: &Settings) -> Result<Vec<Key>> {
     key_sources(settings)?.iter().map(|entry| Key::read_all(&entry.key)).flatten_ok().collect()
 }
 
 /// Returns the text of `key.asc` and the keys in it, or `None` before the first publication.
-pub fn published_keys(settings: &Settings) -> Result<Option<(String, Vec<Certificate>)>> {
+pub(crate) fn published_keys(settings: &Settings) -> Result<Option<(String, Vec<Certificate>)>> {
     if !suite::exists(&settings.dir)? {
         return Ok(None);
     }

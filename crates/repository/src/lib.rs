@@ -17,6 +17,7 @@
 //! mirror. [`Installs`] checks that a change leaves the current releases installable, and
 //! [`Health`] reports problems such as lost files and expiring keys.
 
+#![warn(unreachable_pub)]
 #![allow(clippy::disallowed_types, reason = "the APT writer knows Debian's types")]
 
 mod ahead;

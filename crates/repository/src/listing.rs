@@ -34,7 +34,7 @@ impl Publication {
     }
 
     /// Whether the release has packages for the architecture, or only `all` packages.
-    pub fn is_for(&self, architecture: &str) -> bool {
+    pub(crate) fn is_for(&self, architecture: &str) -> bool {
         let mut names = self.release.packages.iter().map(|package| package.architecture.as_str());
         names.clone().any(|name| name == architecture) || names.all(|name| name == "all")
     }

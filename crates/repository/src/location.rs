@@ -33,7 +33,7 @@ pub enum Location {
 /// The error for a file that does not exist at the location.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Missing(String);
+pub(crate) struct Missing(String);
 
 impl Location {
     /// Returns the location for an address. Any bucket is read with the endpoint and the
@@ -115,7 +115,7 @@ impl Location {
         Ok(bytes)
     }
 
-    pub fn read_if_exists(&self, file: &str, limit: u64) -> Result<Option<Vec<u8>>> {
+    pub(crate) fn read_if_exists(&self, file: &str, limit: u64) -> Result<Option<Vec<u8>>> {
         match self.read(file, limit) {
             Err(error) if error.is::<Missing>() => Ok(None),
             result => result.map(Some),
@@ -123,7 +123,7 @@ impl Location {
     }
 
     /// Reads an index, and checks it against the hash from the channel's head.
-    pub fn read_index(&self, file: &str, index: &Index) -> Result<Vec<u8>> {
+    pub(crate) fn read_index(&self, file: &str, index: &Index) -> Result<Vec<u8>> {
         let bytes = self.read(file, index.size.min(MAX_INDEX_SIZE))?;
         ensure!(
             head::sha256(&bytes) == index.sha256,

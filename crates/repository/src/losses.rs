@@ -58,7 +58,7 @@ fn remembered_channels(settings: &Settings) -> Result<BTreeSet<Channel>> {
 }
 
 /// Records the published channels in the marker file.
-pub fn remember_channels(settings: &Settings, channels: BTreeSet<Channel>) -> Result<()> {
+pub(crate) fn remember_channels(settings: &Settings, channels: BTreeSet<Channel>) -> Result<()> {
     if remembered_channels(settings)? == channels {
         return Ok(());
     }
@@ -68,7 +68,7 @@ pub fn remember_channels(settings: &Settings, channels: BTreeSet<Channel>) -> Re
 }
 
 /// Returns a loss if a channel that was once published no longer exists.
-pub fn lost_channels(settings: &Settings) -> Result<Option<Loss>> {
+pub(crate) fn lost_channels(settings: &Settings) -> Result<Option<Loss>> {
     // A writer updates the marker after the channel, so a reader must read the marker first.
     let remembered = remembered_channels(settings)?;
     let present = suite::published(&settings.dir)?;
@@ -91,7 +91,7 @@ pub fn lost_channels(settings: &Settings) -> Result<Option<Loss>> {
 }
 
 /// Returns a loss if a listed pool file is missing or has the wrong size.
-pub fn lost_files(settings: &Settings, suites: &[Suite]) -> Option<Loss> {
+pub(crate) fn lost_files(settings: &Settings, suites: &[Suite]) -> Option<Loss> {
     let root = &settings.dir;
     let packages = suites.iter().flat_map(|suite| suite.catalog.packages());
     let lost: BTreeSet<_> = packages
@@ -114,7 +114,7 @@ pub fn lost_files(settings: &Settings, suites: &[Suite]) -> Option<Loss> {
 
 /// Returns the changes of key or name that would make `apt update` fail on every client of these
 /// channels.
-pub fn lost_trust(settings: &Settings, suites: &[Suite], keys: &Keys) -> Vec<Loss> {
+pub(crate) fn lost_trust(settings: &Settings, suites: &[Suite], keys: &Keys) -> Vec<Loss> {
     let mut losses = Vec::new();
     for Suite { channel, head, .. } in suites {
         let Some(head) = head else { continue };

@@ -94,12 +94,12 @@ pub fn check_mirror_not_ahead(settings: &Settings, stop: &Stop) -> Result<()> {
 }
 
 /// Marks the local directory as the source of the mirror. Call this before `after_publish` runs.
-pub fn renew_stamp(settings: &Settings) -> Result<()> {
+pub(crate) fn renew_stamp(settings: &Settings) -> Result<()> {
     write_stamp(settings, "")
 }
 
 /// Lets the next `after_publish` overwrite the mirror, whatever the mirror contains.
-pub fn accept_overwrite(settings: &Settings) -> Result<()> {
+pub(crate) fn accept_overwrite(settings: &Settings) -> Result<()> {
     if settings.after_publish.is_none() { Ok(()) } else { write_stamp(settings, ACCEPTED) }
 }
 

@@ -16,11 +16,11 @@ use sha2::{Digest, Sha256};
 
 use crate::settings::Settings;
 
-pub const DIRECTORY: &str = "pool";
+pub(crate) const DIRECTORY: &str = "pool";
 
 /// A package file in the pool, as the catalog records it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct Package {
+pub(crate) struct Package {
     pub name: String,
     pub version: Version,
     pub architecture: String,
@@ -35,7 +35,7 @@ pub struct Package {
 }
 
 impl Package {
-    pub fn artifact(&self, settings: &Settings) -> Artifact {
+    pub(crate) fn artifact(&self, settings: &Settings) -> Artifact {
         Artifact {
             version: Some(self.version.clone()),
             distribution: settings.distribution.clone(),
@@ -49,7 +49,7 @@ impl Package {
     }
 
     /// Whether apt chooses between the two packages by version alone.
-    pub fn competes_with(&self, other: &Self) -> bool {
+    pub(crate) fn competes_with(&self, other: &Self) -> bool {
         let shares_clients = self.architecture == other.architecture
             || self.architecture == "all"
             || other.architecture == "all";
@@ -64,13 +64,13 @@ impl Package {
 pub struct Refused(pub String);
 
 /// Returns the directory for packages of this name, relative to the repository's directory.
-pub fn directory_for(name: &str) -> String {
+pub(crate) fn directory_for(name: &str) -> String {
     let initial = name.get(..4).filter(|start| start.starts_with("lib")).or(name.get(..1));
     format!("{DIRECTORY}/main/{}/{name}", initial.unwrap_or_default())
 }
 
 /// Describes a package as it will be stored in the pool.
-pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
+pub(crate) fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
     let Deb { name, version, architecture, .. } = deb;
     // File names omit the epoch, but 1:1.0 and 1.0 are different versions.
     let epoch = version.epoch().filter(|epoch| *epoch > 0);
@@ -89,7 +89,7 @@ pub fn describe(deb: &Deb, sha256: String, size: u64) -> Package {
 }
 
 /// Whether a path, relative to the repository's directory, is a valid name for a pool file.
-pub fn is_package_path(file: &str) -> bool {
+pub(crate) fn is_package_path(file: &str) -> bool {
     let mut parts = file.split('/');
     parts.next() == Some(DIRECTORY)
         && (file.ends_with(".deb") || file.ends_with(".ddeb"))
@@ -97,7 +97,7 @@ pub fn is_package_path(file: &str) -> bool {
 }
 
 /// Returns the error for an attempt to replace a published package with different bytes.
-pub fn conflict(package: &Package) -> Refused {
+pub(crate) fn conflict(package: &Package) -> Refused {
     Refused(format!(
         "{} {} ({}) is already published with different bytes, and a published file never \
          changes; give the new package a higher version, an epoch or another name",
@@ -107,7 +107,11 @@ pub fn conflict(package: &Package) -> Refused {
 
 /// Whether the package still has to be copied into the pool. Fails if its file name is already used
 /// for different bytes. `recorded_hash` is the hash that any channel records for that name.
-pub fn needs_copy(root: &Path, package: &Package, recorded_hash: Option<&str>) -> Result<bool> {
+pub(crate) fn needs_copy(
+    root: &Path,
+    package: &Package,
+    recorded_hash: Option<&str>,
+) -> Result<bool> {
     ensure!(recorded_hash.is_none_or(|sha256| sha256 == package.sha256), conflict(package));
     let found = matches(root, package)?;
     ensure!(
@@ -123,12 +127,12 @@ pub fn needs_copy(root: &Path, package: &Package, recorded_hash: Option<&str>) -
 }
 
 /// Whether the package's file exists and has the expected size. The contents are not read.
-pub fn is_present(root: &Path, package: &Package) -> bool {
+pub(crate) fn is_present(root: &Path, package: &Package) -> bool {
     root.join(&package.file).metadata().is_ok_and(|file| file.len() == package.size)
 }
 
 /// Returns whether the pool file has the package's hash, or `None` if the file does not exist.
-pub fn matches(root: &Path, package: &Package) -> Result<Option<bool>> {
+pub(crate) fn matches(root: &Path, package: &Package) -> Result<Option<bool>> {
     let path = root.join(&package.file);
     if !path.exists() {
         return Ok(None);
@@ -137,13 +141,13 @@ pub fn matches(root: &Path, package: &Package) -> Result<Option<bool>> {
 }
 
 /// Returns the directory that contains the package's file.
-pub fn directory(root: &Path, package: &Package) -> PathBuf {
+pub(crate) fn directory(root: &Path, package: &Package) -> PathBuf {
     root.join(Path::new(&package.file).parent().unwrap_or(Path::new(DIRECTORY)))
 }
 
 /// Copies a package into its [`directory`] and syncs it to disk. Fails if the bytes do not match
 /// the package's hash.
-pub fn store(root: &Path, package: &Package, from: &Path, stop: &Stop) -> Result<()> {
+pub(crate) fn store(root: &Path, package: &Package, from: &Path, stop: &Stop) -> Result<()> {
     let to = root.join(&package.file);
     let context = || format!("cannot copy {} to {}", from.display(), to.display());
     let mut source = File::open(from).with_context(context)?;
@@ -166,7 +170,7 @@ pub fn store(root: &Path, package: &Package, from: &Path, stop: &Stop) -> Result
 
 /// Deletes a pool file and the directories that become empty. Returns the size of the file, or
 /// `None` if it did not exist.
-pub fn remove(root: &Path, file: &str) -> Result<Option<u64>> {
+pub(crate) fn remove(root: &Path, file: &str) -> Result<Option<u64>> {
     let path = root.join(file);
     let size = match path.symlink_metadata() {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
@@ -182,7 +186,7 @@ pub fn remove(root: &Path, file: &str) -> Result<Option<u64>> {
 }
 
 /// Lists every package and unfinished copy in the pool, as paths relative to `root`.
-pub fn files(root: &Path) -> Result<Vec<String>> {
+pub(crate) fn files(root: &Path) -> Result<Vec<String>> {
     let mut files = Vec::new();
     for entry in walkdir::WalkDir::new(root.join(DIRECTORY)) {
         let entry = entry.with_context(|| format!("cannot read the pool in {}", root.display()))?;
@@ -199,12 +203,12 @@ pub fn files(root: &Path) -> Result<Vec<String>> {
 
 /// Deletes the temporary files that an interrupted writer left in a directory. The caller must hold
 /// the repository's lock.
-pub fn remove_unfinished(directory: &Path) -> Result<()> {
+pub(crate) fn remove_unfinished(directory: &Path) -> Result<()> {
     remove_where(directory, |name| name.starts_with(fs::TEMP_PREFIX))
 }
 
 /// Deletes the files in a directory whose names `is_unwanted` selects.
-pub fn remove_where(directory: &Path, is_unwanted: impl Fn(&str) -> bool) -> Result<()> {
+pub(crate) fn remove_where(directory: &Path, is_unwanted: impl Fn(&str) -> bool) -> Result<()> {
     let remove_files = || {
         for entry in std::fs::read_dir(directory)? {
             let entry = entry?;

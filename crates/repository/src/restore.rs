@@ -53,7 +53,7 @@ struct RemoteChannel {
 
 /// Restores all channels from the copy at `top`. `extra_channels` are searched for in addition to
 /// the channels that the copy and the config name. The caller must hold the repository's lock.
-pub fn restore(
+pub(crate) fn restore(
     settings: &Settings,
     top: &Location,
     extra_channels: &[Channel],

@@ -18,7 +18,7 @@ use crate::pool::Package;
 ///
 /// `control` returns `None` for a package that cannot be read. Such a package is assumed to depend
 /// on everything.
-pub fn needed_releases(
+pub(crate) fn needed_releases(
     catalog: &Catalog,
     project: &ProjectName,
     keep: usize,

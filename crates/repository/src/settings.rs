@@ -113,7 +113,7 @@ impl Settings {
 
     /// Returns the directories with the package lists of the distribution that this repository's
     /// clients run.
-    pub fn distribution_lists(&self, architecture: &str) -> Vec<PathBuf> {
+    pub(crate) fn distribution_lists(&self, architecture: &str) -> Vec<PathBuf> {
         match &self.distribution {
             Some(name) => debwright_deb::roots::list_directories(&self.state, name, architecture),
             None => vec![debwright_deb::HOST_LISTS.into()],
@@ -142,7 +142,7 @@ impl Settings {
     }
 
     /// Returns this repository's URL, given the URL of the top-level repository.
-    pub fn address_under(&self, top_url: &str) -> String {
+    pub(crate) fn address_under(&self, top_url: &str) -> String {
         match &self.distribution {
             Some(name) => format!("{}/{name}", top_url.trim_end_matches('/')),
             None => top_url.to_owned(),
@@ -150,7 +150,7 @@ impl Settings {
     }
 
     /// Returns the repositories that projects release into, whether or not they exist yet.
-    pub fn in_use(&self) -> Vec<Self> {
+    pub(crate) fn in_use(&self) -> Vec<Self> {
         let mut repositories = Vec::new();
         if self.uses_top {
             repositories.push(self.of(None));

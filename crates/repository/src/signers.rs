@@ -69,24 +69,24 @@ pub(super) struct Keys {
 }
 
 impl Keys {
-    pub fn sign(&self, text: &str) -> Result<String> {
+    pub(crate) fn sign(&self, text: &str) -> Result<String> {
         debwright_openpgp::clear_sign(text, &self.signers).context("cannot sign the repository")
     }
 
     /// Returns the fingerprints of the signing parts, sorted like [`Message::issuers`].
-    pub fn fingerprints(&self) -> Vec<String> {
+    pub(crate) fn fingerprints(&self) -> Vec<String> {
         self.signers.iter().map(|signer| signer.part.fingerprint.clone()).collect()
     }
 
     /// Whether any of the current signing parts has made a good signature on the message.
-    pub fn have_signed(&self, message: &Message) -> bool {
+    pub(crate) fn have_signed(&self, message: &Message) -> bool {
         let fingerprints = self.fingerprints();
         let mut signers = self.certificates.iter().flat_map(|key| key.signers_of(message));
         signers.any(|part| fingerprints.contains(&part.fingerprint))
     }
 
     /// Returns warnings about keys that some clients refuse, or will refuse soon.
-    pub fn warnings(&self, now: Timestamp) -> Vec<String> {
+    pub(crate) fn warnings(&self, now: Timestamp) -> Vec<String> {
         let parts = self.signers.iter().map(|signer| &signer.part);
         let mut warnings: Vec<String> = parts
             .clone()

@@ -13,7 +13,7 @@ pub fn is_available() -> bool {
 
 /// Simulates an installation, and returns apt's reasons if it fails. `index` is the text of a
 /// `Packages` file, and each entry of `wanted` has the form `name=version`.
-pub fn installation_error(
+pub(crate) fn installation_error(
     index: &str,
     wanted: &[String],
     architecture: &str,

@@ -25,7 +25,7 @@ const RELATION_FIELDS: [&str; 9] = [
 ];
 
 /// Renders a package's entry, without a trailing newline.
-pub fn render(control: &Paragraph, package: &Package) -> String {
+pub(crate) fn render(control: &Paragraph, package: &Package) -> String {
     let mut text = format!("Package: {}\n", package.name);
     for (name, value) in control.fields() {
         let is_reserved = RESERVED_FIELDS
@@ -44,7 +44,7 @@ pub fn render(control: &Paragraph, package: &Package) -> String {
 /// Maps each pool file to its entry. The indexes must have been written by [`render`], which puts
 /// `Filename` on the third line from the end. Parsing them in full would be the largest cost of a
 /// publication.
-pub fn by_file(indexes: &[String]) -> HashMap<&str, &str> {
+pub(crate) fn by_file(indexes: &[String]) -> HashMap<&str, &str> {
     let entries = indexes.iter().flat_map(|index| entries(index));
     entries
         .filter_map(|entry| Some((entry.rsplit('\n').nth(2)?.strip_prefix("Filename: ")?, entry)))
@@ -52,7 +52,7 @@ pub fn by_file(indexes: &[String]) -> HashMap<&str, &str> {
 }
 
 /// Splits an index that debwright wrote into its entries. `str::split` takes several times as long.
-pub fn entries(index: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn entries(index: &str) -> impl Iterator<Item = &str> {
     let mut start = 0;
     let ends = memchr::memmem::find_iter(index.as_bytes(), "\n\n");
     ends.map(move |end| &index[std::mem::replace(&mut start, end + 2)..end])
@@ -60,7 +60,7 @@ pub fn entries(index: &str) -> impl Iterator<Item = &str> {
 
 /// Fails if apt could not parse the package's entry. A single such entry would make the whole
 /// channel unusable for every client.
-pub fn check(deb: &Deb) -> Result<()> {
+pub(crate) fn check(deb: &Deb) -> Result<()> {
     let architecture = deb.architecture.as_str();
     ensure!(
         !["any", "source"].contains(&architecture),

@@ -23,14 +23,14 @@ use crate::settings::Settings;
 use crate::signers::Keys;
 use crate::stanza;
 
-pub const DISTS: &str = "dists";
-pub const CATALOG: &str = "catalog.json";
+pub(crate) const DISTS: &str = "dists";
+pub(crate) const CATALOG: &str = "catalog.json";
 /// Higher levels take several times as long and save only a tenth of the size.
 const GZIP_LEVEL: u32 = 2;
 const RESTORE_HINT: &str = "restore the file from a backup or a mirror";
 
 /// One channel of one repository. APT calls this a suite.
-pub struct Suite {
+pub(crate) struct Suite {
     root: PathBuf,
     pub channel: Channel,
     /// The head as it was read, or `None` if the channel is not published yet.
@@ -41,7 +41,7 @@ pub struct Suite {
 }
 
 /// The inputs for writing a channel that all channels of a repository share.
-pub struct WriteContext<'a> {
+pub(crate) struct WriteContext<'a> {
     pub settings: &'a Settings,
     pub keys: &'a Keys,
     pub architectures: BTreeSet<String>,
@@ -75,7 +75,7 @@ fn directory(root: &Path, channel: &Channel) -> PathBuf {
 
 /// Returns the channels that have a head, sorted by name. A symbolic link to a channel is only an
 /// alias, so it is skipped.
-pub fn published(root: &Path) -> Result<Vec<Channel>> {
+pub(crate) fn published(root: &Path) -> Result<Vec<Channel>> {
     let list = || {
         let mut channels = Vec::new();
         for entry in std::fs::read_dir(root.join(DISTS))? {
@@ -98,28 +98,28 @@ pub fn published(root: &Path) -> Result<Vec<Channel>> {
 }
 
 /// Whether any channel is published.
-pub fn exists(root: &Path) -> Result<bool> {
+pub(crate) fn exists(root: &Path) -> Result<bool> {
     Ok(!published(root)?.is_empty())
 }
 
 /// Reads every published channel.
-pub fn read_all(root: &Path) -> Result<Vec<Suite>> {
+pub(crate) fn read_all(root: &Path) -> Result<Vec<Suite>> {
     published(root)?.iter().map(|channel| Suite::read(root, channel)).collect()
 }
 
 /// Returns the hash of every pool file that any of the channels has on record.
-pub fn hashes(suites: &[Suite]) -> HashMap<String, String> {
+pub(crate) fn hashes(suites: &[Suite]) -> HashMap<String, String> {
     let hashes = suites.iter().flat_map(|suite| suite.catalog.hashes());
     hashes.map(|(file, sha256)| (file.to_owned(), sha256.to_owned())).collect()
 }
 
 /// Reads the head of every published channel, but no catalogs.
-pub fn read_heads(root: &Path) -> Result<Vec<(Channel, Head)>> {
+pub(crate) fn read_heads(root: &Path) -> Result<Vec<(Channel, Head)>> {
     let read = |channel| read_head(root, &channel).map(|head| (channel, head));
     published(root)?.into_iter().map(read).collect()
 }
 
-pub fn read_head(root: &Path, channel: &Channel) -> Result<Head> {
+pub(crate) fn read_head(root: &Path, channel: &Channel) -> Result<Head> {
     let path = directory(root, channel).join(head::NAME);
     let bytes = fs::read_limited(&path, head::MAX_SIZE)?;
     Head::parse(&bytes, channel)
@@ -141,7 +141,7 @@ fn read_index(directory: &Path, index: &Index) -> Option<Vec<u8>> {
 
 impl Suite {
     /// Creates an empty channel in memory.
-    pub fn new(root: &Path, channel: &Channel) -> Self {
+    pub(crate) fn new(root: &Path, channel: &Channel) -> Self {
         Self {
             root: root.to_owned(),
             channel: channel.clone(),
@@ -153,7 +153,7 @@ impl Suite {
 
     /// Reads a published channel. No lock is needed, because the catalog is read by its hash, and
     /// that file outlives the next publications.
-    pub fn read(root: &Path, channel: &Channel) -> Result<Self> {
+    pub(crate) fn read(root: &Path, channel: &Channel) -> Result<Self> {
         let head = read_head(root, channel)?;
         let directory = directory(root, channel);
         let Some(index) = head.contents.indexes.iter().find(|index| index.path == CATALOG) else {
@@ -180,7 +180,7 @@ impl Suite {
 
     /// Whether the head already has the architectures, the origin and the signing keys that a new
     /// head would get.
-    pub fn is_up_to_date(&self, context: &WriteContext) -> bool {
+    pub(crate) fn is_up_to_date(&self, context: &WriteContext) -> bool {
         let Some(Head { message, contents }) = &self.head else { return false };
         let is_indexed = |name: &String| contents.indexed_architectures().contains(&name.as_str());
         contents.architectures == context.declared_architectures()
@@ -192,7 +192,7 @@ impl Suite {
 
     /// Whether an index file differs from its hash in the head. The file may be damaged, or an
     /// interrupted publication may have left a newer index under the plain name.
-    pub fn needs_repair(&self) -> bool {
+    pub(crate) fn needs_repair(&self) -> bool {
         let is_intact = |name: &str, index: &Index| {
             fs::sha256(&self.directory().join(name)).is_ok_and(|found| found == index.sha256)
         };
@@ -204,7 +204,7 @@ impl Suite {
 
     /// Publishes the catalog. Clients see no change until the final rename of the head. `entries`
     /// contains the index entries of new packages, by pool file.
-    pub fn write(
+    pub(crate) fn write(
         &mut self,
         context: &WriteContext,
         entries: &HashMap<String, String>,

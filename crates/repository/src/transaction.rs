@@ -16,7 +16,7 @@ use crate::settings::Settings;
 use crate::{channel_list, suite};
 
 /// A [`Change`] for each affected repository, and the lock that protects them all.
-pub struct Transaction<'a> {
+pub(crate) struct Transaction<'a> {
     pub changes: Vec<Change<'a>>,
     settings: Settings,
     _lock: Lock,
@@ -25,7 +25,7 @@ pub struct Transaction<'a> {
 impl<'a> Transaction<'a> {
     /// Begins a change in each `touched` repository. Every existing repository that is in use takes
     /// part as well, because all repositories must have the same keys.
-    pub fn begin(
+    pub(crate) fn begin(
         settings: &Settings,
         lock: Lock,
         touched: &BTreeSet<Option<DistributionName>>,
@@ -47,7 +47,10 @@ impl<'a> Transaction<'a> {
 
     /// Returns the change to a distribution's repository, or to the top-level repository for
     /// `None`.
-    pub fn of(&mut self, distribution: Option<&DistributionName>) -> Result<&mut Change<'a>> {
+    pub(crate) fn of(
+        &mut self,
+        distribution: Option<&DistributionName>,
+    ) -> Result<&mut Change<'a>> {
         self.changes
             .iter_mut()
             .find(|change| change.settings.distribution.as_ref() == distribution)
@@ -55,13 +58,13 @@ impl<'a> Transaction<'a> {
     }
 
     /// Checks all changes, and then writes them.
-    pub fn commit(self) -> Result<()> {
+    pub(crate) fn commit(self) -> Result<()> {
         self.write(|change| change.commit().map(|()| Freed::default())).map(drop)
     }
 
     /// Commits like [`Self::commit`], and also deletes the files that interrupted publications have
     /// left in the pools.
-    pub fn commit_and_sweep(self, grace: Duration) -> Result<Freed> {
+    pub(crate) fn commit_and_sweep(self, grace: Duration) -> Result<Freed> {
         self.write(|change| change.commit_and_sweep(grace))
     }
 

@@ -21,7 +21,7 @@ use crate::binfmt::Binfmt;
 use crate::view::View;
 
 /// A command that does nothing, for probing whether a sandbox starts.
-pub const NO_OP_COMMAND: &[&str] = &["/bin/sh", "-c", ":"];
+pub(crate) const NO_OP_COMMAND: &[&str] = &["/bin/sh", "-c", ":"];
 
 /// The options for every sandbox. Commands run as root without capabilities, because `make install`
 /// and dpkg expect that user, and the output must not depend on who ran the build.
@@ -36,7 +36,7 @@ static LAST_SUCCESS: Mutex<Option<(Instant, Bwrap)>> = Mutex::new(None);
 
 /// A working bubblewrap program, and how to start it.
 #[derive(Clone)]
-pub struct Bwrap {
+pub(crate) struct Bwrap {
     pub program: PathBuf,
     /// Whether a sandbox can mount /proc. The kernel refuses if parts of the host's /proc are
     /// covered by other mounts, as in many containers.
@@ -50,7 +50,7 @@ pub struct Bwrap {
 impl Bwrap {
     /// Finds bubblewrap and probes it. The inner error explains why bubblewrap cannot be used. The
     /// probe ignores the config, so that a mistake in the config can never disable the isolation.
-    pub fn find(stop: &Stop) -> Result<Result<Self, Diagnostic>> {
+    pub(crate) fn find(stop: &Stop) -> Result<Result<Self, Diagnostic>> {
         let Some(program) = process::find("bwrap") else {
             return Ok(Err(Diagnostic::new("bubblewrap is not installed")
                 .hint("install the package bubblewrap")));
@@ -81,7 +81,7 @@ impl Bwrap {
     }
 
     /// Returns a command that runs `argv` in `view`, with exactly the environment `env`.
-    pub fn command(
+    pub(crate) fn command(
         &self,
         view: &View,
         argv: &[&str],
@@ -116,7 +116,7 @@ impl Bwrap {
 }
 
 /// Runs a probe command. Returns the reason if the command fails, and `None` if it succeeds.
-pub fn probe_failure(command: Command, stop: &Stop) -> Result<Option<String>> {
+pub(crate) fn probe_failure(command: Command, stop: &Stop) -> Result<Option<String>> {
     let output = Supervised::new(command, stop).timeout(Duration::from_secs(120)).capture()?;
     if output.status.success() {
         return Ok(None);

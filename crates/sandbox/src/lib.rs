@@ -16,6 +16,8 @@
 //! [`Binfmt`] lets a sandbox run another architecture's programs through an emulator. The [`root`]
 //! module validates prebuilt roots, but creating roots is left to the `debwright-deb` crate.
 
+#![warn(unreachable_pub)]
+
 mod apparmor;
 mod binfmt;
 mod bwrap;

@@ -92,7 +92,7 @@ pub fn check(settings: &Settings) -> Result<()> {
 }
 
 /// Returns whether the current user owns the root, so that dpkg could write to an overlay of it.
-pub fn is_owned_by_current_user(root: &Path) -> bool {
+pub(crate) fn is_owned_by_current_user(root: &Path) -> bool {
     root.join("var/lib/dpkg")
         .metadata()
         .is_ok_and(|directory| directory.uid() == geteuid().as_raw())

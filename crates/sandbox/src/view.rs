@@ -16,11 +16,11 @@ use crate::settings::Settings;
 /// not depend on the machine.
 pub const WORK: &str = "/build";
 /// The staging tree inside a sandbox.
-pub const STAGING: &str = "/build/staging";
+pub(crate) const STAGING: &str = "/build/staging";
 /// Where the files of dependencies appear if overlays do not work.
-pub const DEPENDENCIES: &str = "/needs";
+pub(crate) const DEPENDENCIES: &str = "/needs";
 /// The cache directory inside a sandbox.
-pub const CACHE: &str = "/cache";
+pub(crate) const CACHE: &str = "/cache";
 /// The directories that contain the host's programs and libraries.
 const SYSTEM_DIRECTORIES: &[&str] =
     &["/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32"];
@@ -41,7 +41,7 @@ const RESERVED_PATHS: &[&str] = &["/dev", "/proc", WORK, CACHE];
 const TEMPORARY_DIRECTORIES: &[&str] = &["/tmp", "/var/tmp"];
 
 /// How a root becomes writable.
-pub enum Layer<'a> {
+pub(crate) enum Layer<'a> {
     /// A temporary overlay covers this root, which stays unchanged.
     Overlay(&'a Path),
     /// Commands write directly to this directory.
@@ -50,7 +50,7 @@ pub enum Layer<'a> {
 
 /// Whether a sandbox shares the host's network.
 #[derive(Clone, Copy, Default, PartialEq)]
-pub enum Network {
+pub(crate) enum Network {
     #[default]
     Isolated,
     Shared,
@@ -59,7 +59,7 @@ pub enum Network {
 /// The file system as a sandboxed command sees it. Options are kept in mount order, so later mounts
 /// cover earlier mounts.
 #[derive(Clone, Default)]
-pub struct View {
+pub(crate) struct View {
     /// The options that mount the system.
     system: Vec<OsString>,
     /// The options for mounts on top of the system and the temporary directories.
@@ -82,7 +82,7 @@ macro_rules! push {
 
 impl View {
     /// Returns a view with just enough of the host to start a program.
-    pub fn minimal() -> Self {
+    pub(crate) fn minimal() -> Self {
         let mut view = Self::default();
         for path in SYSTEM_DIRECTORIES.iter().map(Path::new) {
             view.add_system_entry(path, path);
@@ -92,7 +92,7 @@ impl View {
 
     /// Returns a read-only view of `system`, which is `/` or a root, and of the project's
     /// `read_only` paths.
-    pub fn read_only(settings: &Settings, system: &Path, network: Network) -> Result<Self> {
+    pub(crate) fn read_only(settings: &Settings, system: &Path, network: Network) -> Result<Self> {
         let is_host = system == Path::new("/");
         let mut view = if is_host { Self::minimal() } else { Self::default() };
         view.network = network;
@@ -138,7 +138,7 @@ impl View {
 
     /// Returns a view of a writable root, in which `work` and the project's `read_only` paths are
     /// readable.
-    pub fn writable_root(settings: &Settings, layer: Layer, work: &Path) -> Result<Self> {
+    pub(crate) fn writable_root(settings: &Settings, layer: Layer, work: &Path) -> Result<Self> {
         let mut view = Self { is_root_writable: true, ..Self::default() };
         match layer {
             Layer::Overlay(root) => push!(view.system, "--overlay-src", root, "--tmp-overlay", "/"),
@@ -150,21 +150,21 @@ impl View {
         Ok(view)
     }
 
-    pub fn bind_writable(&mut self, host: &Path, inside: &str) {
+    pub(crate) fn bind_writable(&mut self, host: &Path, inside: &str) {
         push!(self.extra, "--bind", host, inside);
     }
 
-    pub fn bind_read_only(&mut self, host: &Path, inside: &str) {
+    pub(crate) fn bind_read_only(&mut self, host: &Path, inside: &str) {
         push!(self.extra, "--ro-bind", host, inside);
     }
 
-    pub fn bind_device(&mut self, path: &Path) {
+    pub(crate) fn bind_device(&mut self, path: &Path) {
         push!(self.extra, "--dev-bind", path, path);
     }
 
     /// Returns a copy of this view with the files of `tree` on top. Links in `tree` are not
     /// followed.
-    pub fn with_files_of(&self, tree: &Path) -> Result<Self> {
+    pub(crate) fn with_files_of(&self, tree: &Path) -> Result<Self> {
         let mut options = Vec::new();
         for directory in
             list_directory(tree)?.iter().filter(|path| path.is_dir() && !path.is_symlink())
@@ -219,7 +219,7 @@ impl View {
     }
 
     /// Returns the bubblewrap options for this view. `has_proc` is whether /proc can be mounted.
-    pub fn options(&self, has_proc: bool) -> Vec<OsString> {
+    pub(crate) fn options(&self, has_proc: bool) -> Vec<OsString> {
         let mut options = self.system.clone();
         push!(options, "--dev", "/dev");
         if has_proc {
@@ -278,7 +278,7 @@ impl View {
     }
 
     /// Makes more host paths readable. `key` is the config key that lists them, for error messages.
-    pub fn add_read_only(&mut self, paths: &[&Path], key: &str) -> Result<()> {
+    pub(crate) fn add_read_only(&mut self, paths: &[&Path], key: &str) -> Result<()> {
         let mut paths: Vec<_> =
             paths.iter().map(|path| self.check_path(path, key)).try_collect()?;
         // Binding part of the host's system again would hide the packages that overlay it.

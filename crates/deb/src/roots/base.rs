@@ -16,7 +16,7 @@ use super::spec::RootSpec;
 use crate::apt::proxy_variables;
 
 /// The prefix of a base root's directory name.
-pub const KIND: &str = "bare";
+pub(crate) const KIND: &str = "bare";
 
 /// Runs mmdebstrap. The arguments are the architecture, the suite and further options.
 ///
@@ -34,7 +34,7 @@ cd root/etc
 rm -f apt/sources.list apt/sources.list.d/* hostname resolv.conf"#;
 
 /// Creates the base root in `work/root`.
-pub fn make(
+pub(crate) fn make(
     spec: &RootSpec,
     binfmt: Option<&Binfmt>,
     work: &Path,

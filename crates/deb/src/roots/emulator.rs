@@ -12,7 +12,7 @@ use super::spec::RootSpec;
 use crate::format::Deb;
 
 /// Stores the static emulator for the target's architecture at [`RootSpec::emulator`].
-pub fn fetch(mirror: &Mirror, spec: &RootSpec) -> Result<()> {
+pub(crate) fn fetch(mirror: &Mirror, spec: &RootSpec) -> Result<()> {
     let name = format!("usr/bin/qemu-{}", spec.architecture.qemu());
     let download = spec.emulator().with_extension("download");
     // From Debian 13 on, `qemu-user-static` contains only links, and `qemu-user` is static.

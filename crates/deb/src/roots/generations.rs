@@ -17,13 +17,13 @@ use nix::unistd::syncfs;
 const WORK: &str = "unfinished";
 
 /// The exclusive right to add and remove the generations in one directory.
-pub struct Generations {
+pub(crate) struct Generations {
     directory: PathBuf,
     _lock: Lock,
 }
 
 /// A generation that is in use. It is not removed while this value exists.
-pub struct Generation {
+pub(crate) struct Generation {
     pub path: PathBuf,
     pub created: Timestamp,
     lock: File,
@@ -39,7 +39,7 @@ impl Drop for Generation {
 
 impl Generations {
     /// Locks the directory, and logs a line if that requires waiting.
-    pub fn lock(directory: &Path, stop: &Stop, log: &mut dyn FnMut(&str)) -> Result<Self> {
+    pub(crate) fn lock(directory: &Path, stop: &Stop, log: &mut dyn FnMut(&str)) -> Result<Self> {
         let wait = || log(&format!("waiting for another change to {}", directory.display()));
         Ok(Self {
             _lock: Lock::acquire(&directory.join("lock"), stop, wait)?,
@@ -48,7 +48,7 @@ impl Generations {
     }
 
     /// Returns the newest generation of this kind, and protects it from removal.
-    pub fn newest(directory: &Path, kind: &str) -> Option<Generation> {
+    pub(crate) fn newest(directory: &Path, kind: &str) -> Option<Generation> {
         let mut of_kind = list(directory).into_iter().filter(|entry| entry.kind == kind);
         of_kind.find_map(|Entry { created, path, .. }| {
             let lock = File::open(&path).ok()?;
@@ -63,7 +63,11 @@ impl Generations {
 
     /// Adds a generation. `make` receives an empty directory, and must create the root in its
     /// subdirectory `root`.
-    pub fn add(&self, kind: &str, make: impl FnOnce(&Path) -> Result<()>) -> Result<Generation> {
+    pub(crate) fn add(
+        &self,
+        kind: &str,
+        make: impl FnOnce(&Path) -> Result<()>,
+    ) -> Result<Generation> {
         let work = self.directory.join(WORK);
         fs::remove_tree(&work)?;
         fs::create_dir(&work, 0o700)?;
@@ -81,7 +85,10 @@ impl Generations {
     }
 
     /// Removes the stale generations that are not in use. Does nothing if the directory is locked.
-    pub fn sweep(directory: &Path, is_stale: impl Fn(&str, Timestamp) -> bool) -> Result<()> {
+    pub(crate) fn sweep(
+        directory: &Path,
+        is_stale: impl Fn(&str, Timestamp) -> bool,
+    ) -> Result<()> {
         let mut stale = list(directory);
         stale.retain(|entry| is_stale(&entry.kind, entry.created));
         if !stale.is_empty()
@@ -96,7 +103,7 @@ impl Generations {
     }
 
     /// Removes all generations except the newest of each wanted kind and those that are in use.
-    pub fn prune(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
+    pub(crate) fn prune(&self, is_wanted: impl Fn(&str) -> bool) -> Result<()> {
         let mut seen = Vec::new();
         for Entry { kind, path, .. } in list(&self.directory) {
             if is_wanted(&kind) && !seen.contains(&kind) {

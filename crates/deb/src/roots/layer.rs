@@ -39,18 +39,18 @@ exec "${0%/*}/qemu" -E LD_TRACE_LOADED_OBJECTS=1 $bind "$loader" "$1"
 
 /// Returns the layer's kind, which is a digest of its inputs. Layers of the same kind were made
 /// from the same base root, sources and packages.
-pub fn kind(spec: &RootSpec, base: &Generation, packages: &BTreeSet<String>) -> String {
+pub(crate) fn kind(spec: &RootSpec, base: &Generation, packages: &BTreeSet<String>) -> String {
     let inputs = serde_json::json!([base.created, spec.sources, packages]);
     format!("layer-{:.12}", hex::encode(Sha256::digest(inputs.to_string())))
 }
 
 /// Whether a root is a layer that no build will use again.
-pub fn is_stale(kind: &str, created: Timestamp) -> bool {
+pub(crate) fn is_stale(kind: &str, created: Timestamp) -> bool {
     kind.starts_with("layer-") && Timestamp::now().duration_since(created) >= WEEK
 }
 
 /// Creates the build layer in `work/root`.
-pub fn make(
+pub(crate) fn make(
     spec: &RootSpec,
     base: &Path,
     mirror: &Mirror,

@@ -24,7 +24,7 @@ const PERMANENT_FAILURES: [&str; 5] =
     ["NO_PUBKEY", "Missing key", "Malformed", "could not be found.", "Conflicting values"];
 
 /// A distribution's mirror, with a directory of the lists and packages downloaded from it.
-pub struct Mirror<'a> {
+pub(crate) struct Mirror<'a> {
     directory: PathBuf,
     target: &'static Architecture,
     stop: &'a Stop,
@@ -40,7 +40,7 @@ struct Client<'a> {
 
 impl<'a> Mirror<'a> {
     /// Opens a mirror directory that has already been set up.
-    pub fn at(directory: &Path, target: &'static Architecture, stop: &'a Stop) -> Self {
+    pub(crate) fn at(directory: &Path, target: &'static Architecture, stop: &'a Stop) -> Self {
         Self { directory: directory.to_owned(), target, stop }
     }
 
@@ -161,7 +161,7 @@ impl<'a> Mirror<'a> {
 
     /// Returns the files that a client with `root` would download to satisfy these dependencies.
     /// The files are kept, so the mirror is contacted only when something is new.
-    pub fn download_for_client(
+    pub(crate) fn download_for_client(
         &self,
         root: Option<&Path>,
         dependencies: &str,

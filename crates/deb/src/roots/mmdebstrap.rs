@@ -14,14 +14,14 @@ use debwright_base::stop::Stop;
 const ERROR_PREFIXES: [&str; 3] = ["E: ", "bwrap: ", "unshare: "];
 const MAX_QUOTED_ERRORS: usize = 5;
 
-pub fn find() -> Result<PathBuf> {
+pub(crate) fn find() -> Result<PathBuf> {
     let missing =
         || Diagnostic::new("mmdebstrap is not installed").hint("install the package mmdebstrap");
     Ok(process::find("mmdebstrap").ok_or_else(missing)?)
 }
 
 /// Returns the options that every root of this suite is created with.
-pub fn common_options(suite: &str) -> Vec<&'static str> {
+pub(crate) fn common_options(suite: &str) -> Vec<&'static str> {
     let mut options = vec!["--variant=apt", "--dpkgopt=force-unsafe-io"];
     // Installed systems of these releases have /bin and /lib as links into /usr, and packaging
     // relies on those links. mmdebstrap creates them by itself only for later releases.
@@ -33,7 +33,7 @@ pub fn common_options(suite: &str) -> Vec<&'static str> {
 
 /// Runs a command that starts mmdebstrap, with the lines of `sources` as its input. A failure
 /// quotes the first errors and carries `hints`.
-pub fn run(
+pub(crate) fn run(
     command: Command,
     sources: &str,
     hints: Vec<String>,

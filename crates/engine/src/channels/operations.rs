@@ -19,13 +19,13 @@ use crate::journal::Journal;
 use crate::session::{Progress, Session};
 
 /// Whether two runs perform the same operation on the same release and channel.
-pub fn is_same(run: &Run, other: &Run) -> bool {
+pub(crate) fn is_same(run: &Run, other: &Run) -> bool {
     (run.kind, &run.project, &run.channel, &run.subject.version)
         == (other.kind, &other.project, &other.channel, &other.subject.version)
 }
 
 /// Locks the projects. The order is always the same, so that two commands cannot deadlock.
-pub fn lock_all<'a>(
+pub(crate) fn lock_all<'a>(
     session: Session,
     projects: impl Iterator<Item = &'a ProjectName>,
 ) -> Result<Vec<Lock>> {
@@ -34,7 +34,7 @@ pub fn lock_all<'a>(
 
 /// Finishes or abandons the projects' open operations, except those that one of `runs` repeats. An
 /// operation that belongs to a group is always finished or abandoned with its group.
-pub fn recover_others<'a>(
+pub(crate) fn recover_others<'a>(
     session: Session,
     journal: &Journal,
     projects: impl Iterator<Item = &'a ProjectName>,

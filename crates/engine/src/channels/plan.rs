@@ -60,7 +60,7 @@ impl OperationPlan {
     ///
     /// A rollback may have to wait for a release, and announces that beforehand. The version that a
     /// rollback leaves in the channel is therefore not compared.
-    pub fn check_matches(&self, confirmed: &[ConfirmedOperation]) -> Result<()> {
+    pub(crate) fn check_matches(&self, confirmed: &[ConfirmedOperation]) -> Result<()> {
         let is_promotion =
             self.operations.iter().any(|operation| operation.run.kind == Kind::Promote);
         let is_same = |current: &ConfirmedOperation, expected: &ConfirmedOperation| {

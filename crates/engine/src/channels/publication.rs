@@ -8,7 +8,7 @@ use debwright_repository::{Publication, PublicationStatus, Release, Repositories
 use crate::session::Session;
 
 /// Returns the publication that a run adds to its channel or removes from it.
-pub fn publication_of(run: &Run) -> Option<Publication> {
+pub(crate) fn publication_of(run: &Run) -> Option<Publication> {
     let version = run.subject.version.clone()?;
     Some(Publication {
         channel: run.channel.clone(),
@@ -19,7 +19,7 @@ pub fn publication_of(run: &Run) -> Option<Publication> {
 }
 
 /// Returns the status of the run's packages in its channel, under this version.
-pub fn status_of(
+pub(crate) fn status_of(
     repositories: &Repositories,
     run: &Run,
     version: &Version,
@@ -35,7 +35,7 @@ pub fn status_of(
 }
 
 /// Returns the status of the run's release, using the newest repository settings.
-pub fn current_status(session: Session, run: &Run) -> Result<PublicationStatus> {
+pub(crate) fn current_status(session: Session, run: &Run) -> Result<PublicationStatus> {
     let version = run.subject.version.as_ref().context("the run has no version")?;
     status_of(&Repositories::new(session.repository_settings()), run, version)
 }

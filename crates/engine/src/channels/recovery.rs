@@ -28,7 +28,7 @@ pub enum RecoveredBy {
 
 /// Resumes the project's open promotions and rollbacks, and returns the report of the last run. A
 /// run that fails again does not block anything. The caller must hold the project's lock.
-pub fn resume_operations(
+pub(crate) fn resume_operations(
     session: Session,
     journal: &Journal,
     project: &ProjectName,

@@ -94,7 +94,7 @@ pub struct Refusal {
 impl Refusal {
     /// Converts the refusal to an error. The alternative becomes a hint for the CLI only, because
     /// the pages show it as a button.
-    pub fn into_error(self) -> anyhow::Error {
+    pub(crate) fn into_error(self) -> anyhow::Error {
         let hint = self
             .alternative
             .as_ref()

@@ -49,7 +49,7 @@ pub fn plan(session: Session, request: &RollbackRequest) -> Result<OperationPlan
 }
 
 /// Returns a new run that withdraws this release.
-pub fn withdrawal(listing: &Listing, release: &ReleaseId, channel: &Channel) -> Run {
+pub(crate) fn withdrawal(listing: &Listing, release: &ReleaseId, channel: &Channel) -> Run {
     let mut run = Run::new(&release.project, Kind::Rollback, channel);
     let publication = listing.publications.iter().find(|publication| publication.id() == *release);
     run.targets = publication
@@ -149,7 +149,7 @@ fn alternative(
 
 /// Returns a rollback that removes all releases of this release's project from the channel, if such
 /// a rollback would succeed.
-pub fn retirement(
+pub(crate) fn retirement(
     session: Session,
     release: &ReleaseId,
     channel: &Channel,

@@ -165,7 +165,7 @@ fn all_current(repositories: &Repositories, channel: &Channel) -> Result<Vec<Pub
 }
 
 /// Returns the publications of all channels, each with its packages from all distributions.
-pub fn all_publications(repositories: &Repositories) -> Result<Vec<Publication>> {
+pub(crate) fn all_publications(repositories: &Repositories) -> Result<Vec<Publication>> {
     let mut publications = Vec::new();
     for channel in repositories.channel_names()? {
         publications.extend(repositories.listing(&channel)?.publications);
@@ -174,7 +174,7 @@ pub fn all_publications(repositories: &Repositories) -> Result<Vec<Publication>>
 }
 
 /// Returns the error for a release that is not published in any channel.
-pub fn not_published(project: &ProjectName, version: impl Display) -> Diagnostic {
+pub(crate) fn not_published(project: &ProjectName, version: impl Display) -> Diagnostic {
     Diagnostic::new(format!("no channel contains {project} {version}"))
         .hint("run `debwright repo list` to see the published releases")
         .cli_hint("use --project to name a different project")

@@ -26,12 +26,12 @@ impl Task {
     }
 
     /// Whether runs of this task are written to the journal.
-    pub fn is_recorded(self) -> bool {
+    pub(crate) fn is_recorded(self) -> bool {
         matches!(self, Self::Release | Self::Promotion | Self::Rollback)
     }
 
     /// Returns the task's steps, and its outcome once they have all succeeded.
-    pub fn steps_and_outcome(self) -> (&'static [Step], Outcome) {
+    pub(crate) fn steps_and_outcome(self) -> (&'static [Step], Outcome) {
         match self {
             Self::Release => (Kind::Release.steps(), Outcome::Released),
             Self::Promotion => (Kind::Promote.steps(), Outcome::Promoted),
@@ -91,7 +91,7 @@ impl Facts {
     }
 
     /// Returns the step that follows the last completed step.
-    pub fn following_step(&self) -> Option<Step> {
+    pub(crate) fn following_step(&self) -> Option<Step> {
         let is_due = |step: &Step| match step {
             Step::Review if !self.reviews => false,
             Step::Sync if !self.syncs => false,

@@ -117,7 +117,7 @@ impl<'a> Driver<'a> {
 
     /// Drives the run until it ends or has to wait. The failure of a step is returned in the
     /// report. An error means that no run could be started.
-    pub fn drive(mut self) -> Result<DriveResult> {
+    pub(crate) fn drive(mut self) -> Result<DriveResult> {
         self.begin()?;
         let session = self.record.session;
         let id = self.record.run.id;
@@ -153,7 +153,7 @@ impl<'a> Driver<'a> {
 
     /// Performs the steps that come before `step`, and returns whether they have all succeeded. The
     /// run must have begun.
-    pub fn run_until(&mut self, step: Step) -> bool {
+    pub(crate) fn run_until(&mut self, step: Step) -> bool {
         watch::for_cancel(self.record.session, self.record.run.id, || self.run_loop(Some(step)));
         !self.has_ended() || self.record.run.error().is_none()
     }
@@ -172,7 +172,7 @@ impl<'a> Driver<'a> {
     }
 
     /// Returns the first step that [`Self::drive`] would perform or wait at, if any.
-    pub fn first_step(mut self) -> Result<Option<Step>> {
+    pub(crate) fn first_step(mut self) -> Result<Option<Step>> {
         loop {
             match next(&self.facts) {
                 Action::Probe(subject) => probe::observe(subject, &self.record, &mut self.facts)?,

@@ -233,7 +233,7 @@ fn resume_build(facts: &Facts, earlier: &EarlierAttempt, sources: SourceState) -
 }
 
 /// Whether the run is building outdated sources. If such a run fails, the next attempt abandons it.
-pub fn is_outdated(facts: &Facts) -> bool {
+pub(crate) fn is_outdated(facts: &Facts) -> bool {
     let is_building = (Some(Step::Bump)..Some(Step::Verify)).contains(&facts.reached);
     is_building && facts.remote.is_some_and(|remote| remote.sources == SourceState::New)
 }
@@ -248,7 +248,7 @@ pub enum Cause {
 }
 
 /// Returns the outcome of an attempt that has ended early, and whether the run stays open.
-pub fn outcome_after(cause: Cause, step: Step, facts: &Facts) -> (Outcome, bool) {
+pub(crate) fn outcome_after(cause: Cause, step: Step, facts: &Facts) -> (Outcome, bool) {
     let has_something_to_finish = match facts.task {
         Task::Release => facts.planned,
         Task::Promotion | Task::Rollback => step >= Step::Publish,
@@ -266,7 +266,7 @@ pub fn outcome_after(cause: Cause, step: Step, facts: &Facts) -> (Outcome, bool)
 }
 
 /// Returns the notification event for a completed step.
-pub fn step_event(step: Step, was_planned: bool) -> Option<EventType> {
+pub(crate) fn step_event(step: Step, was_planned: bool) -> Option<EventType> {
     match step {
         Step::Plan if !was_planned => Some(EventType::Started),
         Step::Bump => Some(EventType::Bumped),
@@ -277,7 +277,7 @@ pub fn step_event(step: Step, was_planned: bool) -> Option<EventType> {
 
 /// Returns the notification event for the end of an attempt. A run that is only postponed has no
 /// event. Neither has a withdrawn run, because the rollback sends its own.
-pub fn ending_event(outcome: Outcome, open: bool) -> Option<EventType> {
+pub(crate) fn ending_event(outcome: Outcome, open: bool) -> Option<EventType> {
     match outcome {
         Outcome::Released => Some(EventType::Succeeded),
         Outcome::Waiting => Some(EventType::Waiting),

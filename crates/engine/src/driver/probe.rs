@@ -24,7 +24,7 @@ use crate::planning::tags::RecordedRelease;
 use crate::stacks::groups;
 
 /// Returns the facts that the journal and the config provide.
-pub fn initial_facts(record: &RunRecord, invocation: &Invocation) -> Result<Facts> {
+pub(crate) fn initial_facts(record: &RunRecord, invocation: &Invocation) -> Result<Facts> {
     let RunRecord { journal, run, plan, .. } = record;
     let Invocation { task, options, .. } = *invocation;
     let mut facts = Facts { planned: plan.is_some(), ..Facts::new(task) };
@@ -164,7 +164,7 @@ fn is_on_planned_branch(upstream: &Upstream, project: &Project, plan: &Plan) -> 
 /// Returns the publication status if a run that ends early has published or withdrawn its release.
 /// The process may have been killed between the change and its journal entry, so the channel
 /// decides whenever it can be read.
-pub fn effect_on_channel(record: &RunRecord, facts: &Facts) -> Option<PublicationStatus> {
+pub(crate) fn effect_on_channel(record: &RunRecord, facts: &Facts) -> Option<PublicationStatus> {
     let expected = match facts.task {
         Task::Rollback => PublicationStatus::Withdrawn,
         Task::Release | Task::Promotion if facts.reached >= Some(Step::Verify) => {

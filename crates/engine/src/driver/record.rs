@@ -51,7 +51,7 @@ impl<'a> RunRecord<'a> {
         self.plan.as_ref().context("the run has no plan")
     }
 
-    pub fn goes_through_review(&self) -> bool {
+    pub(crate) fn goes_through_review(&self) -> bool {
         self.plan.as_ref().is_some_and(|plan| plan.land == Land::Review)
     }
 
@@ -66,7 +66,7 @@ impl<'a> RunRecord<'a> {
 
     /// Stores the run with its plan and notes, if the run is recorded. They are written in one
     /// transaction, so that packages are never stored with a plan that did not produce them.
-    pub fn save(&mut self) -> Result<()> {
+    pub(crate) fn save(&mut self) -> Result<()> {
         let Self { journal, run, plan, notes, .. } = self;
         let Some(id) = run.id else { return Ok(()) };
         journal.transaction(|| {
@@ -79,7 +79,7 @@ impl<'a> RunRecord<'a> {
     }
 
     /// Warns that a run has changed its channel although it has ended early.
-    pub fn warn_about_changed_channel(&mut self, status: &PublicationStatus) {
+    pub(crate) fn warn_about_changed_channel(&mut self, status: &PublicationStatus) {
         let Run { project, channel, kind, subject, .. } = &self.run;
         let version = subject.version.as_ref().map(ToString::to_string).unwrap_or_default();
         let warning = match kind {

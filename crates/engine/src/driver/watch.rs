@@ -11,7 +11,7 @@ use crate::journal::Journal;
 use crate::session::Session;
 
 /// Calls `work`. Meanwhile, a request to cancel the run triggers the session's stop signal.
-pub fn for_cancel<T>(session: Session, run: Option<RunId>, work: impl FnOnce() -> T) -> T {
+pub(crate) fn for_cancel<T>(session: Session, run: Option<RunId>, work: impl FnOnce() -> T) -> T {
     let Some(run) = run else { return work() };
     let (sender, receiver) = mpsc::channel::<()>();
     std::thread::scope(|scope| {

@@ -18,7 +18,7 @@ const MAX_WALKED: usize = 10_000;
 
 /// Indexes every release that has not been indexed yet. This includes releases made by an earlier
 /// version of debwright.
-pub fn index_all(config: &Config, journal: &Journal) -> Result<()> {
+pub(crate) fn index_all(config: &Config, journal: &Journal) -> Result<()> {
     for project in journal.projects_with_unsearched_releases()? {
         index(config, journal, &project)?;
     }
@@ -26,7 +26,7 @@ pub fn index_all(config: &Config, journal: &Journal) -> Result<()> {
 }
 
 /// Indexes the project's new releases. Does nothing until its mirrors have been fetched.
-pub fn index(config: &Config, journal: &Journal, project: &ProjectName) -> Result<()> {
+pub(crate) fn index(config: &Config, journal: &Journal, project: &ProjectName) -> Result<()> {
     let runs = journal.unsearched_releases(project)?;
     if runs.is_empty() {
         return Ok(());

@@ -5,5 +5,5 @@
 //! commit messages, for `debwright find`.
 
 pub mod contents;
-pub mod mentions;
+pub(crate) mod mentions;
 pub mod prune;

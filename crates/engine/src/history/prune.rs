@@ -9,7 +9,7 @@ use crate::journal::Journal;
 use crate::session::Session;
 
 /// Prunes the project's old runs. A failure causes only a warning, and does not fail the command.
-pub fn old_runs(session: Session, journal: &Journal, project: &ProjectName) {
+pub(crate) fn old_runs(session: Session, journal: &Journal, project: &ProjectName) {
     let prune = || {
         contents::record(&session.config.state, journal, project)?;
         mentions::index(session.config, journal, project)?;

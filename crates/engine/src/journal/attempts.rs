@@ -35,7 +35,7 @@ impl Journal {
 
     /// Records a crash if the latest attempt is still marked as running, and returns the run's
     /// total number of crashes.
-    pub fn record_crash_if_any(&self, run: RunId) -> Result<u32> {
+    pub(crate) fn record_crash_if_any(&self, run: RunId) -> Result<u32> {
         self.transaction(|| {
             let interrupt =
                 "UPDATE attempts SET outcome = 'interrupted' WHERE run = ? AND outcome = 'running'";
@@ -51,7 +51,10 @@ impl Journal {
 
     /// Returns the newest failed attempt at a release, unless a release has succeeded since. A
     /// promotion, a rollback or a retry that is still running does not hide the failure.
-    pub fn unresolved_failure(&self, project: &ProjectName) -> Result<Option<UnresolvedFailure>> {
+    pub(crate) fn unresolved_failure(
+        &self,
+        project: &ProjectName,
+    ) -> Result<Option<UnresolvedFailure>> {
         let mut query = self.db.prepare_cached(
             "SELECT run, step, message, finished_at
              FROM runs INDEXED BY runs_by_project CROSS JOIN attempts ON run = id

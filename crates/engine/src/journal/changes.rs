@@ -63,7 +63,7 @@ fn beyond_sql() -> String {
 impl Journal {
     /// Searches the changes of all releases, and returns the matches oldest first. A change from a
     /// withdrawn release can appear twice.
-    pub fn find_changes(
+    pub(crate) fn find_changes(
         &self,
         search_for: ChangeQuery,
         projects: Option<&[&ProjectName]>,
@@ -99,7 +99,12 @@ impl Journal {
     }
 
     /// Whether the release of `run` contains the commit.
-    pub fn contains_commit(&self, project: &ProjectName, run: RunId, commit: &str) -> Result<bool> {
+    pub(crate) fn contains_commit(
+        &self,
+        project: &ProjectName,
+        run: RunId,
+        commit: &str,
+    ) -> Result<bool> {
         let mut query =
             self.db.prepare_cached(&format!("SELECT {}", contains_commit_sql("?2", "?3")))?;
         Ok(query.query_row(params![project.as_str(), run, commit], |row| row.get(0))?)
@@ -107,7 +112,7 @@ impl Journal {
 
     /// Returns the changes that the release of `run` contains and the release of `other` does not,
     /// newest release first.
-    pub fn changes_beyond(
+    pub(crate) fn changes_beyond(
         &self,
         project: &ProjectName,
         (run, other): (RunId, RunId),
@@ -124,7 +129,7 @@ impl Journal {
 
     /// Returns how many releases the changes of [`Self::changes_beyond`] come from, and how many
     /// further commits of those releases were counted but not indexed.
-    pub fn count_beyond(
+    pub(crate) fn count_beyond(
         &self,
         project: &ProjectName,
         (run, other): (RunId, RunId),
@@ -140,7 +145,7 @@ impl Journal {
 
     /// Returns the runs that accepted an ABI break, among the releases that `run` contains and
     /// `other` does not.
-    pub fn accepted_beyond(
+    pub(crate) fn accepted_beyond(
         &self,
         project: &ProjectName,
         (run, other): (RunId, RunId),
@@ -158,7 +163,7 @@ impl Journal {
     }
 
     /// Returns how many commits were counted but not indexed. A search cannot find these commits.
-    pub fn unindexed_commits(&self, project: Option<&ProjectName>) -> Result<u32> {
+    pub(crate) fn unindexed_commits(&self, project: Option<&ProjectName>) -> Result<u32> {
         let query =
             "SELECT coalesce(sum(unread), 0) FROM releases WHERE ?1 IS NULL OR project = ?1";
         Ok(self.db.query_row(query, [project.map(ProjectName::as_str)], |row| row.get(0))?)

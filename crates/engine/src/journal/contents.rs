@@ -12,7 +12,7 @@ use super::database::Journal;
 impl Journal {
     /// Returns the project's releases that still have their files, but whose contents are not
     /// recorded.
-    pub fn without_contents(&self, project: &ProjectName) -> Result<Vec<Run>> {
+    pub(crate) fn without_contents(&self, project: &ProjectName) -> Result<Vec<Run>> {
         let filter =
             "id IN (SELECT id FROM runs INDEXED BY runs_with_files WHERE project = ? AND NOT pruned
                              AND EXISTS (SELECT 1 FROM releases WHERE run = runs.id)
@@ -21,7 +21,7 @@ impl Journal {
     }
 
     /// Records the contents of a release's targets. Existing records are left unchanged.
-    pub fn put_contents(&self, run: RunId, targets: &[Contents]) -> Result<()> {
+    pub(crate) fn put_contents(&self, run: RunId, targets: &[Contents]) -> Result<()> {
         self.transaction(|| {
             for Contents { target, packages, exports, toolchain } in targets {
                 let exports = self.put_shared(exports)?;

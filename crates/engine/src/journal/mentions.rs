@@ -8,14 +8,14 @@ use rusqlite::params;
 use super::database::{Journal, parsed};
 
 /// A row of the table `changes`.
-pub struct IndexedChange {
+pub(crate) struct IndexedChange {
     pub id: i64,
     pub commit: String,
     pub tickets: Vec<Ticket>,
 }
 
 impl Journal {
-    pub fn projects_with_unsearched_releases(&self) -> Result<Vec<ProjectName>> {
+    pub(crate) fn projects_with_unsearched_releases(&self) -> Result<Vec<ProjectName>> {
         let mut query = self
             .db
             .prepare_cached("SELECT DISTINCT project FROM releases WHERE NOT is_searched")?;
@@ -33,7 +33,7 @@ impl Journal {
 
     /// Marks a release as searched for tickets. Returns `false` if another process has already done
     /// so.
-    pub fn mark_searched(&self, run: RunId) -> Result<bool> {
+    pub(crate) fn mark_searched(&self, run: RunId) -> Result<bool> {
         Ok(self.write(
             "UPDATE releases SET is_searched = 1 WHERE run = ? AND NOT is_searched",
             [run],
@@ -41,7 +41,7 @@ impl Journal {
     }
 
     /// Returns the changes that are indexed for a release.
-    pub fn indexed_changes(&self, run: RunId) -> Result<Vec<IndexedChange>> {
+    pub(crate) fn indexed_changes(&self, run: RunId) -> Result<Vec<IndexedChange>> {
         let mut query =
             self.db.prepare_cached("SELECT id, commit_id, tickets FROM changes WHERE run = ?")?;
         let rows = query.query_and_then([run], |row| {
@@ -52,7 +52,7 @@ impl Journal {
     }
 
     /// Adds a merge commit to a release's changes.
-    pub fn index_merge(
+    pub(crate) fn index_merge(
         &self,
         run: RunId,
         commit: &str,
@@ -70,7 +70,7 @@ impl Journal {
     }
 
     /// Adds the tickets that a commit message mentions to its change, and makes them searchable.
-    pub fn index_mentions(&self, change: &IndexedChange, mentions: &Mentions) -> Result<()> {
+    pub(crate) fn index_mentions(&self, change: &IndexedChange, mentions: &Mentions) -> Result<()> {
         let tickets = mentions.merged_with(&change.tickets);
         if tickets != change.tickets {
             let query = "UPDATE changes SET tickets = ? WHERE id = ?";

@@ -64,7 +64,7 @@ pub struct OutboxSummary {
 
 impl Journal {
     /// Stores an event, and queues it for these endpoints.
-    pub fn add_event(&self, event: &NewEvent, endpoints: &[&str]) -> Result<()> {
+    pub(crate) fn add_event(&self, event: &NewEvent, endpoints: &[&str]) -> Result<()> {
         self.transaction(|| {
             self.db.execute(
                 "INSERT INTO events (public_id, type, at, project, run, topic, healthy, body)
@@ -101,14 +101,14 @@ impl Journal {
     }
 
     /// Returns the time of the latest event on this topic.
-    pub fn last_event_on(&self, topic: &str) -> Result<Option<Timestamp>> {
+    pub(crate) fn last_event_on(&self, topic: &str) -> Result<Option<Timestamp>> {
         let query = "SELECT at FROM events WHERE topic = ? ORDER BY id DESC LIMIT 1";
         Ok(self.db.query_row(query, [topic], |row| timestamp(row, 0)).optional()?.flatten())
     }
 
     /// Returns the time of the latest event on this topic that was delivered to the endpoint or is
     /// queued for it. Only events since the project's last success count.
-    pub fn last_notified(
+    pub(crate) fn last_notified(
         &self,
         endpoint: &str,
         project: &ProjectName,
@@ -139,31 +139,35 @@ impl Journal {
     }
 
     /// Returns the first waiting delivery of each endpoint.
-    pub fn queue_heads(&self) -> Result<Vec<Delivery>> {
+    pub(crate) fn queue_heads(&self) -> Result<Vec<Delivery>> {
         let first = "SELECT min(id) FROM deliveries WHERE state = 'waiting' GROUP BY endpoint";
         self.select_deliveries(&format!("d.id IN ({first}) ORDER BY endpoint"), [])
     }
 
     /// Returns how many deliveries are waiting for the endpoint.
-    pub fn queue_length(&self, endpoint: &str) -> Result<u32> {
+    pub(crate) fn queue_length(&self, endpoint: &str) -> Result<u32> {
         let query = "SELECT count(*) FROM deliveries WHERE state = 'waiting' AND endpoint = ?";
         Ok(self.db.query_row(query, [endpoint], |row| row.get(0))?)
     }
 
     /// Returns the deliveries in this state whose last attempt ended at or after `since`, oldest
     /// first.
-    pub fn attempted_since(&self, state: DeliveryState, since: Timestamp) -> Result<Vec<Delivery>> {
+    pub(crate) fn attempted_since(
+        &self,
+        state: DeliveryState,
+        since: Timestamp,
+    ) -> Result<Vec<Delivery>> {
         let values = params![state.as_str(), since.as_millisecond()];
         self.select_deliveries("state = ? AND tried_at >= ? ORDER BY d.id", values)
     }
 
-    pub fn event_body(&self, delivery: &Delivery) -> Result<String> {
+    pub(crate) fn event_body(&self, delivery: &Delivery) -> Result<String> {
         let query = "SELECT body FROM events e JOIN deliveries d ON d.event = e.id WHERE d.id = ?";
         Ok(self.db.query_row(query, [delivery.row], |row| row.get(0))?)
     }
 
     /// Queues the same event for another endpoint.
-    pub fn copy_delivery(&self, delivery: &Delivery, endpoint: &str) -> Result<Delivery> {
+    pub(crate) fn copy_delivery(&self, delivery: &Delivery, endpoint: &str) -> Result<Delivery> {
         let query =
             "INSERT INTO deliveries (event, endpoint) SELECT event, ? FROM deliveries WHERE id = ?";
         self.db.execute(query, params![endpoint, delivery.row])?;
@@ -175,7 +179,7 @@ impl Journal {
     }
 
     /// Stores the state of a delivery after an attempt.
-    pub fn update_delivery(&self, delivery: &Delivery) -> Result<()> {
+    pub(crate) fn update_delivery(&self, delivery: &Delivery) -> Result<()> {
         let millis = |time: Option<Timestamp>| time.map(Timestamp::as_millisecond);
         self.db.execute(
             "UPDATE deliveries
@@ -194,7 +198,7 @@ impl Journal {
         Ok(())
     }
 
-    pub fn outbox_summary(&self) -> Result<OutboxSummary> {
+    pub(crate) fn outbox_summary(&self) -> Result<OutboxSummary> {
         let query = "SELECT count(*), min(at),
                     (SELECT count(*) FROM deliveries WHERE state = 'given_up' AND tried_at > ?)
              FROM deliveries d JOIN events e ON e.id = d.event WHERE state = 'waiting'";
@@ -211,7 +215,7 @@ impl Journal {
     ///
     /// The same applies to events that no other call would reach: those without a run, and those
     /// that were still waiting when their run was pruned.
-    pub fn prune_events(&self, run: RunId) -> Result<()> {
+    pub(crate) fn prune_events(&self, run: RunId) -> Result<()> {
         // An UPDATE would leave each row alone on a page that SQLite never fills again.
         self.db.execute(
             "REPLACE INTO events

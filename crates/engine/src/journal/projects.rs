@@ -51,7 +51,7 @@ impl Journal {
     }
 
     /// Records that the project's scheduled runs up to `time` have been handled.
-    pub fn set_scheduled_until(&self, project: &ProjectName, time: Timestamp) -> Result<()> {
+    pub(crate) fn set_scheduled_until(&self, project: &ProjectName, time: Timestamp) -> Result<()> {
         self.db.execute(
             "UPDATE projects SET scheduled_until = ? WHERE name = ?",
             params![time.to_string(), project.as_str()],

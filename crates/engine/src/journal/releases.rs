@@ -22,14 +22,18 @@ impl Journal {
         Ok(self.db.prepare_cached("SELECT 1 FROM releases WHERE run = ?")?.exists([run])?)
     }
 
-    pub fn has_runs(&self, project: &ProjectName) -> Result<bool> {
+    pub(crate) fn has_runs(&self, project: &ProjectName) -> Result<bool> {
         let mut query = self.db.prepare_cached("SELECT 1 FROM runs WHERE project = ?")?;
         Ok(query.exists([project.as_str()])?)
     }
 
     /// Returns the versions with this build number and their runs, whether or not they were
     /// released.
-    pub fn numbered(&self, project: &ProjectName, build: u64) -> Result<Vec<(RunId, Version)>> {
+    pub(crate) fn numbered(
+        &self,
+        project: &ProjectName,
+        build: u64,
+    ) -> Result<Vec<(RunId, Version)>> {
         let mut query = self.db.prepare_cached(
             "SELECT id, report ->> 'version' FROM runs WHERE project = ? AND reserved_build = ?
              AND report ->> 'version' IS NOT NULL",
@@ -61,7 +65,7 @@ impl Journal {
     }
 
     /// Returns the runs of all of the project's releases, oldest first.
-    pub fn release_runs(&self, project: &ProjectName) -> Result<Vec<RunId>> {
+    pub(crate) fn release_runs(&self, project: &ProjectName) -> Result<Vec<RunId>> {
         let mut query =
             self.db.prepare_cached("SELECT run FROM releases WHERE project = ? ORDER BY run")?;
         Ok(query.query_map([project.as_str()], |row| row.get(0))?.collect::<Result<_, _>>()?)
@@ -69,7 +73,11 @@ impl Journal {
 
     /// Returns the promotions and rollbacks of a release, oldest first. Runs that changed nothing
     /// are omitted.
-    pub fn operations_of(&self, project: &ProjectName, version: &Version) -> Result<Vec<Report>> {
+    pub(crate) fn operations_of(
+        &self,
+        project: &ProjectName,
+        version: &Version,
+    ) -> Result<Vec<Report>> {
         let filter =
             "id IN (SELECT id FROM runs INDEXED BY moves WHERE project = ? AND kind != 'release'
                              AND outcome != 'unchanged' AND report ->> 'version' = ?) ORDER BY id";

@@ -73,7 +73,7 @@ impl Journal {
 
     /// Returns the id of the newest unserved request. A plan that begins after this call serves all
     /// requests up to that id.
-    pub fn newest_unserved(&self, project: &ProjectName) -> Result<Option<i64>> {
+    pub(crate) fn newest_unserved(&self, project: &ProjectName) -> Result<Option<i64>> {
         let query = "SELECT max(id) FROM requests WHERE project = ? AND NOT served";
         // A request is queued before its own transaction commits. This transaction waits for that
         // commit.
@@ -82,7 +82,12 @@ impl Journal {
 
     /// Marks the requests up to the id `up_to` as served. Only a forced plan serves a forced
     /// request.
-    pub fn serve_requests(&self, project: &ProjectName, up_to: i64, forced: bool) -> Result<()> {
+    pub(crate) fn serve_requests(
+        &self,
+        project: &ProjectName,
+        up_to: i64,
+        forced: bool,
+    ) -> Result<()> {
         let query = "UPDATE requests SET served = 1
                      WHERE project = ? AND id <= ? AND force <= ? AND NOT served";
         self.db.execute(query, params![project.as_str(), up_to, forced])?;
@@ -90,14 +95,14 @@ impl Journal {
     }
 
     /// Discards the requests of a `release --all` that has ended, for example by Ctrl-C.
-    pub fn drop_manual_requests(&self) -> Result<()> {
+    pub(crate) fn drop_manual_requests(&self) -> Result<()> {
         self.db
             .execute("UPDATE requests SET served = 1 WHERE origin = 'manual' AND NOT served", [])?;
         Ok(())
     }
 
     /// Discards the automatic requests of a project, for when the project is paused.
-    pub fn drop_automatic_requests(&self, project: &ProjectName) -> Result<()> {
+    pub(crate) fn drop_automatic_requests(&self, project: &ProjectName) -> Result<()> {
         let query = "UPDATE requests SET served = 1
                      WHERE project = ? AND origin NOT IN ('api', 'manual') AND NOT served";
         self.db.execute(query, [project.as_str()])?;

@@ -22,7 +22,7 @@ choice!(Document {
 
 impl Journal {
     /// Stores the run and its latest attempt, and returns the run's id. A new run gets its id here.
-    pub fn save(&self, run: &mut Run) -> Result<RunId> {
+    pub(crate) fn save(&self, run: &mut Run) -> Result<RunId> {
         self.transaction(|| {
             let stored = serde_json::to_string(&StoredRun::new(run.clone()))?;
             let mut upsert = self.db.prepare_cached(
@@ -96,7 +96,7 @@ impl Journal {
     }
 
     /// Returns the project's open promotions and rollbacks, oldest first.
-    pub fn open_operations(&self, project: &ProjectName) -> Result<Vec<Run>> {
+    pub(crate) fn open_operations(&self, project: &ProjectName) -> Result<Vec<Run>> {
         self.select("project = ? AND open AND kind != 'release' ORDER BY id", [project.as_str()])
     }
 
@@ -123,7 +123,7 @@ impl Journal {
 
     /// Returns the run with the project's highest build number, if that run ended without
     /// releasing.
-    pub fn last_unreleased(&self, project: &ProjectName) -> Result<Option<Run>> {
+    pub(crate) fn last_unreleased(&self, project: &ProjectName) -> Result<Option<Run>> {
         let filter = "NOT open AND outcome != 'released' AND id = (
             SELECT id FROM runs WHERE project = ? AND reserved_build IS NOT NULL
             ORDER BY reserved_build DESC, reserved_revision DESC LIMIT 1)";
@@ -155,7 +155,7 @@ impl Journal {
     }
 
     /// Returns the runs that have published an accepted ABI break to a channel.
-    pub fn with_accepted_break(&self, project: &ProjectName) -> Result<Vec<Run>> {
+    pub(crate) fn with_accepted_break(&self, project: &ProjectName) -> Result<Vec<Run>> {
         let filter = "project = ? AND report ->> 'abi_break_accepted' IS NOT NULL
             AND id IN (SELECT run FROM steps WHERE step = 'publish')";
         self.select(filter, [project.as_str()])
@@ -200,7 +200,12 @@ impl Journal {
     }
 
     /// Stores one of the run's documents as JSON, and replaces any earlier version.
-    pub fn put_document(&self, run: RunId, name: Document, value: &impl Serialize) -> Result<()> {
+    pub(crate) fn put_document(
+        &self,
+        run: RunId,
+        name: Document,
+        value: &impl Serialize,
+    ) -> Result<()> {
         let body = serde_json::to_string(value)?;
         self.write(
             "INSERT OR REPLACE INTO documents VALUES (?, ?, ?)",
@@ -229,7 +234,7 @@ impl Journal {
     }
 
     /// Returns the highest build number and revision that any of the project's runs has reserved.
-    pub fn highest_reserved(&self, project: &ProjectName) -> Result<Option<(u64, u64)>> {
+    pub(crate) fn highest_reserved(&self, project: &ProjectName) -> Result<Option<(u64, u64)>> {
         let query = "SELECT reserved_build, reserved_revision FROM runs
                      WHERE project = ? AND reserved_build IS NOT NULL
                      ORDER BY reserved_build DESC, reserved_revision DESC LIMIT 1";
@@ -239,19 +244,19 @@ impl Journal {
     }
 
     /// Records that the user `by` has asked to cancel the run.
-    pub fn request_cancel(&self, run: RunId, by: &str) -> Result<()> {
+    pub(crate) fn request_cancel(&self, run: RunId, by: &str) -> Result<()> {
         let query = "UPDATE runs SET cancel_requested = 1, cancelled_by = ? WHERE id = ?";
         self.db.execute(query, params![by, run])?;
         Ok(())
     }
 
     /// Returns who has asked to cancel the run, as long as the run is open.
-    pub fn canceller(&self, run: RunId) -> Result<Option<String>> {
+    pub(crate) fn canceller(&self, run: RunId) -> Result<Option<String>> {
         let query = "SELECT iif(cancel_requested, cancelled_by, NULL) FROM runs WHERE id = ?";
         Ok(self.db.query_row(query, [run], |row| row.get(0))?)
     }
 
-    pub fn cancel_requested(&self, run: RunId) -> Result<bool> {
+    pub(crate) fn cancel_requested(&self, run: RunId) -> Result<bool> {
         Ok(self
             .db
             .query_row("SELECT cancel_requested FROM runs WHERE id = ?", [run], |row| row.get(0))?)
@@ -259,7 +264,7 @@ impl Journal {
 
     /// Returns the ended runs that still have files, except for the newest `keep` runs of each
     /// outcome.
-    pub fn prunable(&self, project: &ProjectName, keep: u32) -> Result<Vec<RunId>> {
+    pub(crate) fn prunable(&self, project: &ProjectName, keep: u32) -> Result<Vec<RunId>> {
         let mut query = self.db.prepare(
             "SELECT id FROM (
                  SELECT id, row_number() OVER (PARTITION BY outcome ORDER BY id DESC) AS age
@@ -272,7 +277,7 @@ impl Journal {
     }
 
     /// Records that the run's files are gone, and deletes its documents except for the notes.
-    pub fn mark_pruned(&self, run: RunId) -> Result<()> {
+    pub(crate) fn mark_pruned(&self, run: RunId) -> Result<()> {
         self.transaction(|| {
             self.db.execute("UPDATE runs SET pruned = 1 WHERE id = ?", [run])?;
             self.db.execute("DELETE FROM documents WHERE run = ? AND name != 'notes'", [run])?;

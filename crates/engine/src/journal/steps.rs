@@ -9,7 +9,7 @@ use super::database::{Journal, parsed};
 
 impl Journal {
     /// Records the start of a step, and discards the results of all later steps.
-    pub fn start_step(&self, run: RunId, step: Step) -> Result<()> {
+    pub(crate) fn start_step(&self, run: RunId, step: Step) -> Result<()> {
         self.transaction(|| {
             for later in Step::ALL.iter().filter(|other| **other > step) {
                 let query = "DELETE FROM steps WHERE run = ? AND step = ?";
@@ -27,7 +27,7 @@ impl Journal {
     }
 
     /// Records the result and the duration of a step.
-    pub fn end_step(
+    pub(crate) fn end_step(
         &self,
         run: RunId,
         step: Step,

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 /// A run as it is serialized. Its packages are in the table `artifacts`, and its id and whether it
 /// is open are in their own columns.
 #[derive(Serialize, Deserialize)]
-pub struct StoredRun {
+pub(crate) struct StoredRun {
     project: ProjectName,
     kind: Kind,
     channel: Channel,
@@ -156,7 +156,7 @@ impl StoredTarget {
 }
 
 impl StoredRun {
-    pub fn new(run: Run) -> Self {
+    pub(crate) fn new(run: Run) -> Self {
         Self {
             outcome: run.outcome(),
             abi_break_accepted: run
@@ -196,7 +196,7 @@ impl StoredRun {
     }
 
     /// Rebuilds the run from its stored parts, and fills in the fields that older schemas lack.
-    pub fn into_run(
+    pub(crate) fn into_run(
         mut self,
         id: RunId,
         open: bool,

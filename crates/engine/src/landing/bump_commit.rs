@@ -10,7 +10,12 @@ use crate::planning::plan::Plan;
 use crate::planning::{numbering, tags};
 
 /// Writes the commit that uses up the build number.
-pub fn bump(mirror: &Mirror, project: &Project, plan: &Plan, author: &Author) -> Result<Oid> {
+pub(crate) fn bump(
+    mirror: &Mirror,
+    project: &Project,
+    plan: &Plan,
+    author: &Author,
+) -> Result<Oid> {
     let second_parent = plan.aside_parent.as_deref().map(str::parse).transpose()?;
     let trailers = if project.commit.change_id { change_id(plan) } else { String::new() };
     write(mirror, project, plan, second_parent, &trailers, author)
@@ -19,13 +24,18 @@ pub fn bump(mirror: &Mirror, project: &Project, plan: &Plan, author: &Author) ->
 /// Writes the same change as a commit with one parent, as a review requires. A trailer names the
 /// bump commit. This makes the two commits differ, so the server does not treat the review commit
 /// as one that it already has.
-pub fn for_review(mirror: &Mirror, project: &Project, plan: &Plan, author: &Author) -> Result<Oid> {
+pub(crate) fn for_review(
+    mirror: &Mirror,
+    project: &Project,
+    plan: &Plan,
+    author: &Author,
+) -> Result<Oid> {
     let trailers = format!("{}: {}\n{}", tags::RESERVED, plan.bump.commit, change_id(plan));
     write(mirror, project, plan, None, &trailers, author)
 }
 
 /// Returns the configured commit message with its placeholders filled in.
-pub fn text(project: &Project, plan: &Plan) -> String {
+pub(crate) fn text(project: &Project, plan: &Plan) -> String {
     let (build, revision) = plan.number.counters();
     let [old, new] = match plan.number_request.bump {
         Some(Level::Revision) => {

@@ -7,8 +7,8 @@
 //! [`review`] step then opens a review through [`proposal`], and waits for the merge.
 //! [`review_branch`] makes sure that reusing a review branch loses nobody's work.
 
-pub mod bump_commit;
+pub(crate) mod bump_commit;
 pub mod proposal;
 pub mod push;
 pub mod review;
-pub mod review_branch;
+pub(crate) mod review_branch;

@@ -26,7 +26,7 @@ pub struct BumpState {
 }
 
 /// Fetches the branch to which the bump commit is pushed, and returns its state.
-pub fn bump_state(upstream: &Upstream, project: &Project, plan: &Plan) -> Result<BumpState> {
+pub(crate) fn bump_state(upstream: &Upstream, project: &Project, plan: &Plan) -> Result<BumpState> {
     let mirror = &upstream.remote.mirror;
     let branch_tip = upstream.remote.fetch(Some(&plan.branch))?;
     let tip = if plan.land == Land::Push {

@@ -28,7 +28,7 @@ pub fn deadline(project: &Project, review: &Review) -> Timestamp {
 }
 
 /// Returns a warning about a review that may still be open although its run has ended.
-pub fn leftover_warning(review: &Review) -> Option<String> {
+pub(crate) fn leftover_warning(review: &Review) -> Option<String> {
     let advice = "close it if you have not done so, because its number will never be released";
     match review.state {
         ReviewState::Open => {

@@ -11,7 +11,7 @@ use crate::planning::numbering::{build_at, differs_only_in_number};
 use crate::planning::tags;
 
 /// The branch of an earlier review, as it is on the server.
-pub struct ReviewBranch<'a> {
+pub(crate) struct ReviewBranch<'a> {
     pub mirror: &'a Mirror,
     pub header: &'a VersionTable,
     pub reference: &'a str,
@@ -21,7 +21,7 @@ pub struct ReviewBranch<'a> {
 impl ReviewBranch<'_> {
     /// Fails if the review branch contains work that is missing from `target`, the tip of the
     /// target branch.
-    pub fn check_replaceable(&self, target: Oid) -> Result<()> {
+    pub(crate) fn check_replaceable(&self, target: Oid) -> Result<()> {
         let commits = self.mirror.commits(Since::Commit(target), self.tip)?;
         let commits = commits.collect::<Result<Vec<_>>>()?;
         // The base of the review came from the target branch. If those commits are missing there,

@@ -54,7 +54,7 @@ struct AttemptTail {
 }
 
 /// Shortens a large log to the last lines of its newest `keep` attempts.
-pub fn shorten(path: &Path, keep: usize) -> Result<()> {
+pub(crate) fn shorten(path: &Path, keep: usize) -> Result<()> {
     let file = File::open(path)?;
     let metadata = file.metadata()?;
     if metadata.len() <= MAX_UNCUT_SIZE {

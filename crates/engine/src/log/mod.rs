@@ -25,7 +25,7 @@ use nix::errno::Errno;
 use crate::session::{Progress, Session};
 
 /// The name of the log that `debwright build` writes next to its packages.
-pub const BUILD_LOG: &str = "build.log";
+pub(crate) const BUILD_LOG: &str = "build.log";
 
 const TAIL_LINES: usize = 30;
 const ERROR_LINES: usize = 5;
@@ -55,7 +55,7 @@ pub struct Log<'a> {
 
 impl<'a> Log<'a> {
     /// Creates a log without a file. It keeps only its last lines.
-    pub fn unsaved(session: Session<'a>) -> Self {
+    pub(crate) fn unsaved(session: Session<'a>) -> Self {
         Self {
             session,
             target: TargetName::default(),
@@ -67,7 +67,7 @@ impl<'a> Log<'a> {
     }
 
     /// Appends all further output to this file.
-    pub fn save_to(&mut self, path: &Path) -> Result<()> {
+    pub(crate) fn save_to(&mut self, path: &Path) -> Result<()> {
         let file = OpenOptions::new().create(true).append(true).open(path);
         self.file = Some(file.with_context(|| format!("cannot write the log {}", path.display()))?);
         Ok(())
@@ -75,7 +75,12 @@ impl<'a> Log<'a> {
 
     /// Opens the log of a target. A named target has its own file, and the unnamed target shares
     /// this log's file. `out` is the output directory of a run that is not in the journal.
-    pub fn for_target(&self, target: &TargetName, run: &Run, out: Option<&Path>) -> Result<Self> {
+    pub(crate) fn for_target(
+        &self,
+        target: &TargetName,
+        run: &Run,
+        out: Option<&Path>,
+    ) -> Result<Self> {
         let mut log = Self { target: target.clone(), ..Self::unsaved(self.session) };
         match (&self.file, run.id, out) {
             (None, ..) => {}
@@ -92,7 +97,12 @@ impl<'a> Log<'a> {
     }
 
     /// Opens the log file of the run or target, and writes the heading of a new attempt.
-    pub fn save_attempt(&mut self, run: RunId, attempt: u32, trigger: Trigger) -> Result<()> {
+    pub(crate) fn save_attempt(
+        &mut self,
+        run: RunId,
+        attempt: u32,
+        trigger: Trigger,
+    ) -> Result<()> {
         let config = self.session.config;
         fs::create_dir(&config.state.runs(), 0o750)?;
         fs::create_dir(&config.state.run(run), 0o750)?;
@@ -148,7 +158,7 @@ impl<'a> Log<'a> {
     }
 
     /// Shows a warning to the caller, and writes it to the log.
-    pub fn announce_warning(&mut self, warning: &str) {
+    pub(crate) fn announce_warning(&mut self, warning: &str) {
         self.remark(&format!("warning: {warning}"));
         self.session.warn(warning);
     }
@@ -162,7 +172,7 @@ impl<'a> Log<'a> {
         file.write_all(format!("{line}\n").as_bytes()).context("cannot write the log")
     }
 
-    pub fn clear_tail(&mut self) {
+    pub(crate) fn clear_tail(&mut self) {
         self.tail.clear();
         self.first_error.clear();
     }

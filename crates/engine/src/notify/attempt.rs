@@ -9,20 +9,20 @@ use lettre::Address;
 
 /// A successful attempt, which does not have to be repeated for the endpoint as a whole.
 #[derive(Default)]
-pub struct Sent {
+pub(crate) struct Sent {
     /// The recipients for whom the mail server did not accept the mail.
     pub rejected: Vec<(Address, Undelivered)>,
 }
 
 /// A failed attempt.
-pub struct Undelivered {
+pub(crate) struct Undelivered {
     pub reason: String,
     pub retry: Retry,
 }
 
 /// When to repeat a failed attempt.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Retry {
+pub(crate) enum Retry {
     /// The usual back-off applies.
     Later,
     /// The server has asked for this pause.
@@ -33,7 +33,7 @@ pub enum Retry {
 
 impl Undelivered {
     /// Redacts the reason and shortens it to one line, since the journal stores it.
-    pub fn new(retry: Retry, reason: &str) -> Self {
+    pub(crate) fn new(retry: Retry, reason: &str) -> Self {
         Self { reason: text::line(&redact(reason), 400), retry }
     }
 }

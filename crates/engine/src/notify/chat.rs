@@ -23,14 +23,14 @@ const MAX_ITEMS: usize = 40;
 const ZERO_WIDTH_SPACE: char = '\u{200b}';
 
 /// Returns the JSON body for a Slack webhook.
-pub fn slack(event: &Event) -> String {
+pub(crate) fn slack(event: &Event) -> String {
     let text =
         render_within(event, SLACK_CHARACTERS, |message| SLACK.render(message), utf16_length);
     json!({ "text": text, "unfurl_links": false, "unfurl_media": false }).to_string()
 }
 
 /// Returns the JSON body for a Discord webhook.
-pub fn discord(event: &Event) -> String {
+pub(crate) fn discord(event: &Event) -> String {
     const NO_PREVIEWS: u32 = 1 << 2;
     let text =
         render_within(event, DISCORD_CHARACTERS, |message| DISCORD.render(message), utf16_length);
@@ -39,7 +39,7 @@ pub fn discord(event: &Event) -> String {
 }
 
 /// Returns the JSON body for a Teams webhook.
-pub fn teams(event: &Event) -> String {
+pub(crate) fn teams(event: &Event) -> String {
     render_within(event, TEAMS_BYTES, card, str::len)
 }
 

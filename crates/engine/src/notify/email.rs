@@ -17,7 +17,7 @@ use super::message::{Line, Message};
 const MAX_ITEMS: usize = 300;
 
 /// Reads the user name and the password, if the config has both.
-pub fn credentials(email: &Email) -> Result<Option<Credentials>> {
+pub(crate) fn credentials(email: &Email) -> Result<Option<Credentials>> {
     let (Some(username), Some(password)) = (&email.username, &email.password) else {
         return Ok(None);
     };
@@ -29,7 +29,7 @@ pub fn credentials(email: &Email) -> Result<Option<Credentials>> {
 
 /// Sends the stored event as a mail. If `sole_recipient` is set, the other recipients have already
 /// been dealt with and do not get the mail again.
-pub fn send(
+pub(crate) fn send(
     email: &Email,
     sole_recipient: Option<&Address>,
     id: &str,

@@ -13,7 +13,7 @@ use super::{email, webhook};
 
 /// A destination of notifications, which has its own queue in the outbox.
 #[derive(Clone)]
-pub struct Endpoint {
+pub(crate) struct Endpoint {
     /// The name of the endpoint's queue in the journal.
     pub name: String,
     transport: Transport,
@@ -29,7 +29,7 @@ enum Transport {
 
 impl Endpoint {
     /// Returns every `[[webhook]]` and `[[email]]` of the config, each with a unique name.
-    pub fn all(config: &Config) -> Vec<Self> {
+    pub(crate) fn all(config: &Config) -> Vec<Self> {
         let webhooks = config.webhooks.iter().cloned().map(Transport::Webhook);
         let emails = config.emails.iter().cloned().map(Transport::Email);
         let mut endpoints: Vec<Self> = Vec::new();
@@ -49,7 +49,7 @@ impl Endpoint {
     }
 
     /// Returns everything that may have a queue: the endpoints, and each recipient of a mail.
-    pub fn with_recipients(config: &Config) -> Vec<Self> {
+    pub(crate) fn with_recipients(config: &Config) -> Vec<Self> {
         let mut endpoints = Self::all(config);
         for endpoint in endpoints.clone() {
             if let Transport::Email(email) = &endpoint.transport {
@@ -60,13 +60,13 @@ impl Endpoint {
     }
 
     /// Returns the endpoint that sends this mail to a single recipient.
-    pub fn for_recipient(&self, address: &Address) -> Self {
+    pub(crate) fn for_recipient(&self, address: &Address) -> Self {
         let name = format!("{}:{address}", self.name);
         Self { name, transport: self.transport.clone(), recipient: Some(address.clone()) }
     }
 
     /// Returns `json`, `slack`, `discord`, `teams` or `email`.
-    pub fn format(&self) -> &'static str {
+    pub(crate) fn format(&self) -> &'static str {
         match &self.transport {
             Transport::Webhook(webhook) => webhook.format.as_str(),
             Transport::Email(_) => "email",
@@ -74,13 +74,13 @@ impl Endpoint {
     }
 
     /// Whether people read the notifications, as opposed to a program that receives JSON.
-    pub fn is_for_people(&self) -> bool {
+    pub(crate) fn is_for_people(&self) -> bool {
         !matches!(&self.transport, Transport::Webhook(webhook) if webhook.format == Format::Json)
     }
 
     /// Whether the endpoint gets this type of event. Without an `events` list, programs get every
     /// event and people only the results. `recovered` is whether the event ends a failure.
-    pub fn subscribes_to(&self, event: EventType, recovered: bool) -> bool {
+    pub(crate) fn subscribes_to(&self, event: EventType, recovered: bool) -> bool {
         let events = match &self.transport {
             Transport::Webhook(webhook) => &webhook.events,
             Transport::Email(email) => &email.events,
@@ -99,7 +99,7 @@ impl Endpoint {
     }
 
     /// Returns the time limit of one attempt.
-    pub fn timeout(&self) -> Duration {
+    pub(crate) fn timeout(&self) -> Duration {
         match &self.transport {
             Transport::Webhook(webhook) => webhook.timeout.0,
             Transport::Email(email) => email.timeout.0,
@@ -107,7 +107,7 @@ impl Endpoint {
     }
 
     /// Reads the endpoint's secrets and returns the errors. It contacts nobody.
-    pub fn problems(&self) -> Vec<anyhow::Error> {
+    pub(crate) fn problems(&self) -> Vec<anyhow::Error> {
         match &self.transport {
             Transport::Webhook(hook) => {
                 [webhook::url(hook).err(), webhook::key(hook).err()].into_iter().flatten().collect()
@@ -117,7 +117,7 @@ impl Endpoint {
     }
 
     /// Makes one attempt at delivering the event with this id and this stored body.
-    pub fn send(&self, id: &str, body: &str) -> Result<Sent, Undelivered> {
+    pub(crate) fn send(&self, id: &str, body: &str) -> Result<Sent, Undelivered> {
         match &self.transport {
             Transport::Webhook(hook) => webhook::send(hook, id, body).map(|()| Sent::default()),
             Transport::Email(mail) => email::send(mail, self.recipient.as_ref(), id, body),

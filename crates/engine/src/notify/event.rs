@@ -19,7 +19,7 @@ const SHRINK_LIMITS: [(usize, usize); 5] =
 
 /// Something that has happened and that endpoints are notified of.
 #[derive(Serialize, Deserialize)]
-pub struct Event {
+pub(crate) struct Event {
     #[serde(rename = "type")]
     pub kind: EventType,
     pub timestamp: Timestamp,
@@ -29,7 +29,7 @@ pub struct Event {
 /// The subject of an event: a run, missed scheduled runs, a signing key or a test message.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
-pub enum Data {
+pub(crate) enum Data {
     Run(Box<Run>),
     Missed { project: ProjectName, first: Timestamp, last: Timestamp, count: u64 },
     Key { fingerprint: String, expires_at: Timestamp, expired: bool },
@@ -38,7 +38,7 @@ pub enum Data {
 
 /// The data of an event about a run.
 #[derive(Serialize, Deserialize)]
-pub struct Run {
+pub(crate) struct Run {
     #[serde(flatten)]
     pub report: Report,
     pub notes: Option<Notes>,
@@ -49,13 +49,13 @@ pub struct Run {
 }
 
 /// Generates a random id for an event.
-pub fn new_id() -> String {
+pub(crate) fn new_id() -> String {
     format!("msg_{}", hex::encode(rand::random::<[u8; 16]>()))
 }
 
 impl Event {
     /// Serialises the event as JSON, shortened if necessary to fit the size limit.
-    pub fn body(&self) -> Result<String> {
+    pub(crate) fn body(&self) -> Result<String> {
         let mut value = serde_json::to_value(self)?;
         let mut body = value.to_string();
         for (max_items, max_bytes) in SHRINK_LIMITS {
@@ -106,7 +106,7 @@ fn shrink(value: &mut Value, max_items: usize, max_bytes: usize) {
 }
 
 /// Parses a stored body. A damaged body is a permanent failure.
-pub fn read_stored(body: &str) -> Result<Event, Undelivered> {
+pub(crate) fn read_stored(body: &str) -> Result<Event, Undelivered> {
     serde_json::from_str(body).map_err(|error| {
         Undelivered::new(Retry::Never, &format!("the event in the journal is damaged: {error}"))
     })

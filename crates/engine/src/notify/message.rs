@@ -10,14 +10,14 @@ use jiff::Timestamp;
 use super::event::{Data, Event, Run};
 
 /// The title and the lines of a notification.
-pub struct Message {
+pub(crate) struct Message {
     pub title: String,
     pub lines: Vec<Line>,
 }
 
 /// A part of a message. Each text is one printable line, but is otherwise untrusted: it may come
 /// from a commit or a log.
-pub enum Line {
+pub(crate) enum Line {
     /// A line that starts with debwright's own words.
     Text(String),
     /// A heading, which is a link if it has a URL.
@@ -32,7 +32,7 @@ impl Message {
     /// Describes the event. `budget` limits the length of every list and text. With a budget of
     /// zero, the message has a few hundred bytes, but still gives the project, the version, the
     /// outcome and the link.
-    pub fn of(event: &Event, budget: usize) -> Self {
+    pub(crate) fn of(event: &Event, budget: usize) -> Self {
         let (title, text) = match &event.data {
             Data::Run(run) => return Self::of_run(event.kind, run, budget),
             Data::Missed { project, first, last, count } => (

@@ -25,7 +25,7 @@ const SHORT_PAUSE: Duration = Duration::from_secs(10);
 
 /// Which deliveries get an attempt.
 #[derive(Clone, Copy)]
-pub enum Selection {
+pub(crate) enum Selection {
     /// The deliveries whose back-off has ended.
     Due,
     /// Each delivery once, regardless of its back-off, unless it has had an attempt after `since`.
@@ -38,7 +38,7 @@ pub enum Selection {
 }
 
 /// Delivers until the queue is empty or its first delivery has to wait.
-pub fn drain(
+pub(crate) fn drain(
     state: &StateDir,
     endpoint: &Endpoint,
     selection: Selection,
@@ -119,7 +119,7 @@ fn save_result(
 /// Gives up the deliveries that have waited too long for an endpoint that is not in the config.
 /// They are kept until then, because the endpoint may come back, or may belong to another config
 /// with the same state directory.
-pub fn expire_orphans(journal: &Journal, endpoints: &[Endpoint]) -> Result<()> {
+pub(crate) fn expire_orphans(journal: &Journal, endpoints: &[Endpoint]) -> Result<()> {
     let is_expired = |head: &Delivery| {
         is_too_old(head, now()) && endpoints.iter().all(|endpoint| endpoint.name != head.endpoint)
     };
@@ -131,10 +131,10 @@ pub fn expire_orphans(journal: &Journal, endpoints: &[Endpoint]) -> Result<()> {
 }
 
 /// The reason that is given for a delivery whose endpoint is not in the config.
-pub const ORPHANED: &str = "the config has no endpoint of this name";
+pub(crate) const ORPHANED: &str = "the config has no endpoint of this name";
 
 /// Returns how long the delivery still has to wait.
-pub fn until_due(delivery: &Delivery, now: Timestamp) -> Duration {
+pub(crate) fn until_due(delivery: &Delivery, now: Timestamp) -> Duration {
     match (delivery.last_attempt_at, delivery.next_attempt_at) {
         // If the last attempt is in the future, the clock was set back and the times are useless.
         (Some(last), Some(next)) if last <= now => until(next, now),
@@ -151,7 +151,11 @@ fn is_too_old(delivery: &Delivery, now: Timestamp) -> bool {
 }
 
 /// Updates the delivery with the result of an attempt, and plans the next attempt, if any.
-pub fn record_attempt(delivery: &mut Delivery, result: Result<(), Undelivered>, now: Timestamp) {
+pub(crate) fn record_attempt(
+    delivery: &mut Delivery,
+    result: Result<(), Undelivered>,
+    now: Timestamp,
+) {
     let earlier_attempts = delivery.attempts as usize;
     delivery.attempts += 1;
     delivery.last_attempt_at = Some(now);

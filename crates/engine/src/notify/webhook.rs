@@ -24,14 +24,14 @@ const MAX_RESPONSE_SIZE: u64 = 16 << 10;
 const MAX_PAUSE: Duration = Duration::from_hours(24);
 
 /// Reads and validates the webhook's URL.
-pub fn url(webhook: &Webhook) -> Result<Url> {
+pub(crate) fn url(webhook: &Webhook) -> Result<Url> {
     let url = webhook.url.resolve()?;
     webhook_url(url.expose())
         .map_err(|problem| anyhow!("{} is not a usable URL: {problem}", webhook.url))
 }
 
 /// Reads the key that signs the webhook's requests, if the webhook has a secret.
-pub fn key(webhook: &Webhook) -> Result<Option<Key>> {
+pub(crate) fn key(webhook: &Webhook) -> Result<Option<Key>> {
     let Some(source) = &webhook.secret else { return Ok(None) };
     let key = Key::new(&source.resolve()?)
         .with_context(|| format!("{source} is not a webhook secret: base64 must follow `whsec_`"))
@@ -40,7 +40,7 @@ pub fn key(webhook: &Webhook) -> Result<Option<Key>> {
 }
 
 /// Posts the stored event in the webhook's format.
-pub fn send(webhook: &Webhook, id: &str, stored: &str) -> Result<(), Undelivered> {
+pub(crate) fn send(webhook: &Webhook, id: &str, stored: &str) -> Result<(), Undelivered> {
     let mut url = url(webhook)?;
     let body = match webhook.format {
         Format::Json => stored.to_owned(),

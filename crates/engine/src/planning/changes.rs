@@ -55,7 +55,11 @@ impl Changes<'_> {
 
     /// Whether the sources, the recipes, the dependencies and the base version are still the same
     /// as in `release`.
-    pub fn is_unchanged_since(&self, release: &RecordedRelease, current: &Number) -> Result<bool> {
+    pub(crate) fn is_unchanged_since(
+        &self,
+        release: &RecordedRelease,
+        current: &Number,
+    ) -> Result<bool> {
         // Removing a target from the config is not a reason for a release.
         let digests = release.recipe.iter().flat_map(|line| line.split_whitespace()).collect_vec();
         Ok(self
@@ -73,7 +77,7 @@ impl Changes<'_> {
     ///
     /// The `last` tag may come from another instance, such as one that runs with a copy of the
     /// config. That instance's releases never reach this repository's clients.
-    pub fn last_local_release(
+    pub(crate) fn last_local_release(
         &self,
         last: Option<&RecordedRelease>,
     ) -> Result<Option<RecordedRelease>> {

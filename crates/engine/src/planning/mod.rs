@@ -12,7 +12,7 @@
 pub mod changes;
 pub mod numbering;
 pub mod plan;
-pub mod planner;
+pub(crate) mod planner;
 pub mod preflight;
 pub mod remotes;
 pub mod repeat;

@@ -27,7 +27,11 @@ fn read(mirror: &Mirror, commit: Oid, header: &VersionTable) -> Result<(u64, Opt
 }
 
 /// Returns the build number and the revision in a commit's version file, if they can be read.
-pub fn counters_at(mirror: &Mirror, commit: Oid, header: &VersionTable) -> Option<(u64, u64)> {
+pub(crate) fn counters_at(
+    mirror: &Mirror,
+    commit: Oid,
+    header: &VersionTable,
+) -> Option<(u64, u64)> {
     header.file.as_ref()?;
     let (build, revision) = read(mirror, commit, header).ok()?;
     Some((build, revision.unwrap_or(0)))
@@ -35,14 +39,14 @@ pub fn counters_at(mirror: &Mirror, commit: Oid, header: &VersionTable) -> Optio
 
 /// Returns only the build number. This also works for a commit whose version file has no revision
 /// yet.
-pub fn build_at(mirror: &Mirror, commit: Oid, header: &VersionTable) -> Option<u64> {
+pub(crate) fn build_at(mirror: &Mirror, commit: Oid, header: &VersionTable) -> Option<u64> {
     let (path, places) = header.locations()?;
     let bytes = mirror.file(commit, path, MAX_SIZE).ok()??;
     places.build.read(VersionFile { path, bytes: &bytes }).ok()
 }
 
 /// Whether two commits have the same file at `path`, apart from the numbers at `places`.
-pub fn is_same_except(
+pub(crate) fn is_same_except(
     mirror: &Mirror,
     places: &[NumberLocation],
     path: &Path,
@@ -61,7 +65,7 @@ pub fn is_same_except(
 }
 
 /// Whether `path` is the version file, and a bump alone could have made `new` from `old`.
-pub fn differs_only_in_number(
+pub(crate) fn differs_only_in_number(
     mirror: &Mirror,
     header: &VersionTable,
     path: &Path,
@@ -79,7 +83,7 @@ pub fn differs_only_in_number(
 }
 
 /// Returns the path of the commit's version file, and its content with this number written into it.
-pub fn updated_version_file<'a>(
+pub(crate) fn updated_version_file<'a>(
     mirror: &Mirror,
     commit: Oid,
     header: &'a VersionTable,
@@ -131,7 +135,7 @@ fn base(header: &VersionTable, remotes: &Remotes, tips: Tips) -> Result<BaseVers
 /// Returns the highest build number and revision in the tags, and in the trailers on the branch and
 /// on the aside branches. The version file may have a lower number, because an aside bump never
 /// reaches that file, or because someone has reverted it.
-pub fn highest_in_git(
+pub(crate) fn highest_in_git(
     mirror: &Mirror,
     tip: Oid,
     project: &Project,
@@ -159,7 +163,7 @@ pub fn highest_in_git(
 
 /// Returns the highest number that another project has reserved on its aside branch for the same
 /// version file. That number reaches the branch only if the other project's review lands.
-pub fn highest_of_other_projects(mirror: &Mirror, project: &Project) -> Result<(u64, u64)> {
+pub(crate) fn highest_of_other_projects(mirror: &Mirror, project: &Project) -> Result<(u64, u64)> {
     let header = project.version_table()?;
     let reserved = |tip| {
         let commit = mirror.find(tip)?;
@@ -173,7 +177,7 @@ pub fn highest_of_other_projects(mirror: &Mirror, project: &Project) -> Result<(
 
 /// Returns the highest number that is published in any channel or was withdrawn from one. This
 /// record survives the loss of the local git repository.
-pub fn highest_published(config: &Config, project: &Project) -> (u64, u64) {
+pub(crate) fn highest_published(config: &Config, project: &Project) -> (u64, u64) {
     let repositories = Repositories::new(config);
     // Errors are ignored here. If the repository cannot be read, the release fails later with a
     // hint.

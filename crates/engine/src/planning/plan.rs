@@ -111,7 +111,7 @@ impl TargetPlan {
     }
 
     /// Returns the releases that the target is built against.
-    pub fn dependency_ids(&self) -> BTreeSet<ReleaseId> {
+    pub(crate) fn dependency_ids(&self) -> BTreeSet<ReleaseId> {
         self.needs.iter().map(Publication::id).collect()
     }
 }
@@ -123,7 +123,7 @@ impl Plan {
     }
 
     /// Returns the releases that any of the targets is built against.
-    pub fn dependency_ids(&self) -> BTreeSet<ReleaseId> {
+    pub(crate) fn dependency_ids(&self) -> BTreeSet<ReleaseId> {
         self.targets.iter().flat_map(TargetPlan::dependency_ids).collect()
     }
 
@@ -155,7 +155,7 @@ impl Plan {
     }
 
     /// Returns what the release's tag records.
-    pub fn to_recorded_release(&self) -> RecordedRelease {
+    pub(crate) fn to_recorded_release(&self) -> RecordedRelease {
         RecordedRelease {
             number: self.number.clone(),
             version: self.version.clone(),
@@ -166,7 +166,7 @@ impl Plan {
         }
     }
 
-    pub fn tag_message(&self, project: &ProjectName, notes: &str) -> String {
+    pub(crate) fn tag_message(&self, project: &ProjectName, notes: &str) -> String {
         let title = format!("{project} {}", self.version);
         let trailers = tags::trailers(project, &self.version, &self.source_commit, &self.id);
         let trailers = format!("{trailers}{}: {}\n", tags::RECIPE, self.digests())

@@ -56,7 +56,7 @@ impl Planned {
 
 /// What the planned packages are for.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Purpose {
+pub(crate) enum Purpose {
     Release,
     /// Packages that are never published. They get the next number, with a suffix that sorts below
     /// the real release. Their timestamp comes from the commits, so that the build is reproducible.
@@ -72,7 +72,7 @@ struct PlanBasis {
 }
 
 /// Makes the plans for one project.
-pub struct Planner<'a> {
+pub(crate) struct Planner<'a> {
     session: Session<'a>,
     project: &'a Project,
     /// The targets to plan. These are all of the project's targets, unless the caller narrows them.
@@ -88,7 +88,7 @@ pub struct Planner<'a> {
 }
 
 impl<'a> Planner<'a> {
-    pub fn new(
+    pub(crate) fn new(
         session: Session<'a>,
         project: &'a Project,
         purpose: Purpose,
@@ -112,7 +112,7 @@ impl<'a> Planner<'a> {
 
     /// Fetches the remotes and makes a plan. `earlier` is the run's previous plan, whose push has
     /// failed.
-    pub fn plan(&mut self, journal: &Journal, earlier: Option<&Plan>) -> Result<Planned> {
+    pub(crate) fn plan(&mut self, journal: &Journal, earlier: Option<&Plan>) -> Result<Planned> {
         Remotes::with(self.session, self.project, |remotes| {
             self.plan_with(remotes, journal, earlier)
         })
@@ -179,7 +179,7 @@ impl<'a> Planner<'a> {
 
     /// Makes a new plan for the commit as which a review has landed. The plan keeps the number of
     /// `reserved`.
-    pub fn plan_landed(&mut self, changes: &Changes, reserved: &Plan) -> Result<Planned> {
+    pub(crate) fn plan_landed(&mut self, changes: &Changes, reserved: &Plan) -> Result<Planned> {
         let Changes { project, remotes, tips, .. } = *changes;
         self.number_request = reserved.number_request;
         self.force = reserved.forced;

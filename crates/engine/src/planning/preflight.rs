@@ -33,7 +33,7 @@ pub struct TargetPreflight {
 
 impl TargetPreflight {
     /// Returns the versions of each target's build packages, or fails with all problems.
-    pub fn into_result(self) -> Result<Vec<BTreeMap<String, String>>> {
+    pub(crate) fn into_result(self) -> Result<Vec<BTreeMap<String, String>>> {
         match Diagnostic::join(self.problems) {
             Some(problems) => bail!(problems),
             None => Ok(self.layers),
@@ -188,7 +188,7 @@ fn refuse_outranked(
 
 /// Fails if the repository would refuse this version, and otherwise returns warnings. `same_build`
 /// has the version and the packages of an earlier run with the same inputs.
-pub fn try_publish(
+pub(crate) fn try_publish(
     session: Session,
     project: &Project,
     version: &Version,
@@ -302,7 +302,7 @@ fn names_at(version: &Version, packages: &[Artifact]) -> impl Iterator<Item = St
 }
 
 /// Returns warnings about the repository, for a run that has nothing to release.
-pub fn warnings_without_release(
+pub(crate) fn warnings_without_release(
     config: &Config,
     project: &Project,
     since: &Version,

@@ -49,7 +49,7 @@ impl Upstream<'_> {
     }
 
     /// Whether a change to this path counts as a change of the project.
-    pub fn is_watched(&self, path: &Path) -> bool {
+    pub(crate) fn is_watched(&self, path: &Path) -> bool {
         self.filters.is_empty() || self.filters.iter().any(|globs| globs.matches(path))
     }
 }

@@ -26,7 +26,7 @@ pub struct Replanned {
 
 /// Updates the plan to the current targets and config. A target keeps its results only if it is
 /// verified and a new build would produce the same packages.
-pub fn replan(
+pub(crate) fn replan(
     session: Session,
     project: &Project,
     earlier_plan: &Plan,
@@ -62,7 +62,7 @@ pub fn replan(
 }
 
 /// Whether the run has exactly the configured targets, and the packages of each are up to date.
-pub fn packages_fit(
+pub(crate) fn packages_fit(
     config: &Config,
     project: &Project,
     plan: &Plan,

@@ -13,14 +13,14 @@ const VERSION: &str = "Debwright-Version";
 const SOURCE: &str = "Debwright-Source";
 const RUN: &str = "Debwright-Run";
 /// The trailer of a review commit that names the commit which has reserved its number.
-pub const RESERVED: &str = "Debwright-Reserved";
+pub(crate) const RESERVED: &str = "Debwright-Reserved";
 /// The trailer of a tag that contains the digests of the build and package config.
-pub const RECIPE: &str = "Debwright-Recipe";
+pub(crate) const RECIPE: &str = "Debwright-Recipe";
 /// The trailer of a tag that lists the release's dependencies, each as `project=version`.
 const NEEDS: &str = "Debwright-Needs";
 
 /// Returns the trailer that lists these dependencies, or an empty string if there are none.
-pub fn needs_trailer(needs: &BTreeSet<ReleaseId>) -> String {
+pub(crate) fn needs_trailer(needs: &BTreeSet<ReleaseId>) -> String {
     let words = needs
         .iter()
         .map(|dependency| format!("{}={}", dependency.project, dependency.version))
@@ -43,7 +43,7 @@ pub fn tag_name(project: &ProjectName, number: &Number) -> String {
 }
 
 /// Parses the number from a tag's name, if the tag belongs to the project.
-pub fn tag_number(project: &ProjectName, tag: &str) -> Option<Number> {
+pub(crate) fn tag_number(project: &ProjectName, tag: &str) -> Option<Number> {
     Number::parse(tag.strip_prefix(project.as_str())?.strip_prefix('/')?)
 }
 
@@ -126,11 +126,11 @@ pub fn numbers(mirror: &Mirror, project: &ProjectName) -> Result<Vec<Number>> {
 }
 
 /// Whether a commit message has the trailer of one of this project's bumps.
-pub fn is_bump_of(project: &ProjectName, message: &[u8]) -> bool {
+pub(crate) fn is_bump_of(project: &ProjectName, message: &[u8]) -> bool {
     trailer(message, PROJECT) == Some(project.as_str())
 }
 
 /// Returns the number in a bump commit's trailers.
-pub fn bumped_number(message: &[u8]) -> Option<Number> {
+pub(crate) fn bumped_number(message: &[u8]) -> Option<Number> {
     Number::of(&trailer(message, VERSION)?.parse().ok()?)
 }

@@ -28,7 +28,7 @@ use crate::targets::sources::Sources;
 
 /// Fails if the build is certain to fail, before a number is used up. The caller must hold the
 /// project's lock.
-pub fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<()> {
+pub(crate) fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<()> {
     let work = session.config.state.work(&project.name);
     fs::remove_tree(&work)?;
     // The trial costs a checkout, so it is made only before a project's first release.

@@ -27,7 +27,7 @@ pub enum Severity {
 }
 
 /// Returns the target's libraries, by SONAME, that break something that clients may have installed.
-pub fn broken_libraries(
+pub(crate) fn broken_libraries(
     session: Session,
     journal: &Journal,
     run: &Run,
@@ -119,7 +119,7 @@ fn withdrawn_changes(
 }
 
 /// Returns the relations that each of the target's packages has to declare, by package name.
-pub fn declarations(
+pub(crate) fn declarations(
     session: Session,
     target: &TargetRun,
     broken: &BTreeMap<String, Severity>,
@@ -215,7 +215,7 @@ pub fn projects_to_rebuild(
 }
 
 /// Returns the names of the packages that contain a library whose types this run has found changed.
-pub fn packages_with_changed_types(run: &Run) -> Result<BTreeSet<String>> {
+pub(crate) fn packages_with_changed_types(run: &Run) -> Result<BTreeSet<String>> {
     let mut names = BTreeSet::new();
     for target in &run.targets {
         let changes = target.findings.abi.iter().filter(|change| change.changed.is_some());
@@ -231,7 +231,7 @@ pub fn packages_with_changed_types(run: &Run) -> Result<BTreeSet<String>> {
 }
 
 /// Whether any package of the publication depends on one of these package names.
-pub fn depends_on_any(publication: &Publication, names: &BTreeSet<String>) -> Result<bool> {
+pub(crate) fn depends_on_any(publication: &Publication, names: &BTreeSet<String>) -> Result<bool> {
     for file in &publication.release.packages {
         let package = PackageFile::open(&file.path)?;
         if package.dependencies().any(|relation| names.contains(relation.name())) {

@@ -11,7 +11,11 @@ use crate::journal::{Journal, Request};
 
 /// Requests a release of each direct dependant in the run's channel. Call this in the transaction
 /// that records the run's publish step.
-pub fn request_dependant_releases(journal: &Journal, config: &Config, run: &Run) -> Result<()> {
+pub(crate) fn request_dependant_releases(
+    journal: &Journal,
+    config: &Config,
+    run: &Run,
+) -> Result<()> {
     for project in config.projects.values() {
         let is_dependant = project.needs.contains(&run.project) && project.channel == run.channel;
         if is_dependant && project.check_releasable(NumberRequest::default()).is_ok() {
@@ -24,7 +28,7 @@ pub fn request_dependant_releases(journal: &Journal, config: &Config, run: &Run)
 
 /// Returns the dependencies that a requested release of this project is waiting for. These are the
 /// dependencies that are running or have a request themselves.
-pub fn waiting_for(
+pub(crate) fn waiting_for(
     journal: &Journal,
     config: &Config,
     project: &ProjectName,

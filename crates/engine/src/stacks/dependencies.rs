@@ -17,7 +17,7 @@ use crate::targets::checksums::are_intact;
 
 /// Returns the publications that a target's clients see, with only the packages of that
 /// architecture.
-pub fn seen_by(target: &TargetName, publications: &[Publication]) -> Vec<Publication> {
+pub(crate) fn seen_by(target: &TargetName, publications: &[Publication]) -> Vec<Publication> {
     let architecture =
         target.architecture().map_or(host_architecture(), |architecture| architecture.name);
     publications
@@ -29,7 +29,7 @@ pub fn seen_by(target: &TargetName, publications: &[Publication]) -> Vec<Publica
 /// Returns the current release of each direct and indirect dependency of `project`. After those
 /// come the packages of older releases that the current releases, or `users`, still depend on.
 /// `publications` must be those of one target.
-pub fn among(
+pub(crate) fn among(
     publications: &[Publication],
     stack: &Stack,
     project: &ProjectName,
@@ -88,7 +88,7 @@ pub fn packages(needs: &[Publication]) -> Vec<Artifact> {
 
 /// Returns a target's dependencies from the channel as it is at this moment, including the releases
 /// that are held for that channel.
-pub fn of_target(
+pub(crate) fn of_target(
     config: &Config,
     project: &ProjectName,
     target: &TargetName,

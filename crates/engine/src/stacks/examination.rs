@@ -34,7 +34,7 @@ impl Change<'_> {
     }
 
     /// Checks that apt can still install the channel's releases after the change.
-    pub fn check_relations(&self, session: Session) -> Result<Examination> {
+    pub(crate) fn check_relations(&self, session: Session) -> Result<Examination> {
         let mut examination =
             Examination { repositories: Vec::new(), impact: ChangeImpact::default() };
         let publications = self.added.iter().chain(self.removed);
@@ -109,7 +109,7 @@ pub struct Examination {
 impl Examination {
     /// Tests the affected dependants. Fails if a test cannot run, because an untested change could
     /// break any client.
-    pub fn test_dependants(
+    pub(crate) fn test_dependants(
         mut self,
         session: Session,
         log: &mut dyn FnMut(&str),

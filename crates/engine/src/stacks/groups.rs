@@ -57,7 +57,7 @@ fn with_held_releases(config: &Config, own: Publication) -> Result<Vec<Publicati
 
 /// Checks the package relations of the run's whole change. For a release, dependants that only need
 /// a rebuild count as awaited and not as broken.
-pub fn check_relations(
+pub(crate) fn check_relations(
     session: Session,
     run: &Run,
     publications: &[Publication],
@@ -121,7 +121,7 @@ fn missed_held_release(config: &Config, run: &Run) -> Result<Vec<Break>> {
 }
 
 /// Decides whether a held run that an earlier command has left can be published.
-pub fn readiness(session: Session, run: &Run) -> Result<Readiness> {
+pub(crate) fn readiness(session: Session, run: &Run) -> Result<Readiness> {
     let own = publication_of(run).context("the run has no version")?;
     let batch = with_held_releases(session.config, own)?;
     let impact = check_relations(session, run, &batch)?.impact;
@@ -143,7 +143,7 @@ pub fn readiness(session: Session, run: &Run) -> Result<Readiness> {
 
 /// Locks the stack and examines the change of a resumed run again, because the stack may have
 /// changed in the meantime. Fails if anything would break.
-pub fn examine_again(
+pub(crate) fn examine_again(
     session: Session,
     journal: &Journal,
     run: &Run,

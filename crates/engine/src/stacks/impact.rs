@@ -65,7 +65,7 @@ impl ChangeImpact {
         Check::new("dependants", status, detail)
     }
 
-    pub fn awaited_names(&self) -> String {
+    pub(crate) fn awaited_names(&self) -> String {
         self.awaited.iter().join(", ")
     }
 

@@ -11,13 +11,13 @@
 
 pub mod abi_breaks;
 pub mod batch;
-pub mod cascade;
+pub(crate) mod cascade;
 pub mod dependants;
 pub mod dependencies;
 pub mod examination;
 pub mod groups;
 pub mod held;
-pub mod impact;
+pub(crate) mod impact;
 pub mod lock;
 pub mod rebuilds;
 pub mod scheduler;

@@ -44,7 +44,7 @@ pub fn release_if_due(
 }
 
 /// Reloads the report of a waiting run, because that run may have ended in the meantime.
-pub fn refreshed(session: Session, report: Report) -> Result<Report> {
+pub(crate) fn refreshed(session: Session, report: Report) -> Result<Report> {
     match report.run {
         Some(id) if report.outcome == Outcome::Waiting => {
             Journal::open(&session.config.state)?.existing_run(id)
@@ -86,7 +86,7 @@ fn rebuild_dependants(session: Session, report: &Report) {
 
 /// Finishes the waiting runs whose releases another run has published. A failed step is recorded
 /// and announced by its own run.
-pub fn finish_published(session: Session) {
+pub(crate) fn finish_published(session: Session) {
     let config = session.config;
     let finish_all = || {
         let mut runs = held::runs(config, &Journal::open(&config.state)?)?;

@@ -34,7 +34,7 @@ pub struct EnvironmentSpec {
 
 impl EnvironmentSpec {
     /// Returns a spec with no root and with default build settings.
-    pub fn without_root(project: &ProjectName, target: &TargetName) -> Self {
+    pub(crate) fn without_root(project: &ProjectName, target: &TargetName) -> Self {
         Self {
             project: project.clone(),
             target: target.clone(),

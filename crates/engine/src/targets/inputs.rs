@@ -52,7 +52,7 @@ impl Inputs for LocalInputs<'_> {
 /// Finds the releases that the new packages follow. These are the releases that last shipped each
 /// of the SONAMEs and package names in `identity`, and the project's newest release, which shows
 /// what is no longer built.
-pub fn find_predecessors(
+pub(crate) fn find_predecessors(
     publications: &[Publication],
     project: &ProjectName,
     identity: &Identity,

@@ -84,7 +84,7 @@ pub fn publications(
 
 /// Returns a directory for testing published packages, and its lock. Such a test needs no project
 /// lock, so it can run while the project builds, or for a preview.
-pub fn retest_scratch(
+pub(crate) fn retest_scratch(
     session: Session,
     project: &ProjectName,
     target: &TargetName,

@@ -38,7 +38,7 @@ const MAX_SILENCE: Duration = Duration::from_secs(120);
 const STEP_ALLOWANCE: Duration = Duration::from_hours(6);
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum JobPurpose {
+pub(crate) enum JobPurpose {
     /// The job is part of a run, which holds the project's lock.
     Run,
     /// The job tests a published release again.
@@ -48,7 +48,7 @@ pub enum JobPurpose {
 }
 
 /// A target's runner, which is started on first use.
-pub struct LazyRunner<'a> {
+pub(crate) struct LazyRunner<'a> {
     session: Session<'a>,
     environment_spec: EnvironmentSpec,
     purpose: JobPurpose,
@@ -67,7 +67,7 @@ struct ActiveRunner<'a> {
 
 impl<'a> LazyRunner<'a> {
     /// Creates a runner on the executor that the current config assigns to the target.
-    pub fn new(
+    pub(crate) fn new(
         session: Session<'a>,
         project: &Project,
         environment_spec: EnvironmentSpec,
@@ -78,7 +78,7 @@ impl<'a> LazyRunner<'a> {
     }
 
     /// Creates a runner on the given executor, or on this machine if there is none.
-    pub fn with(
+    pub(crate) fn with(
         session: Session<'a>,
         environment_spec: EnvironmentSpec,
         purpose: JobPurpose,
@@ -89,12 +89,12 @@ impl<'a> LazyRunner<'a> {
 
     /// Returns the sandbox settings without the managed roots, which depend on the machine that
     /// runs the job.
-    pub fn sandbox(&self) -> Settings {
+    pub(crate) fn sandbox(&self) -> Settings {
         self.environment_spec.sandbox(self.session.config)
     }
 
     /// Starts the runner if necessary, and returns the environment in which its requests run.
-    pub fn open(&mut self, sink: EventSink) -> Result<&PreparedEnvironment> {
+    pub(crate) fn open(&mut self, sink: EventSink) -> Result<&PreparedEnvironment> {
         let active = match (self.active.take(), &self.executor) {
             (Some(active), _) => active,
             (None, None) => ActiveRunner {
@@ -108,13 +108,13 @@ impl<'a> LazyRunner<'a> {
     }
 
     /// Ends the job, and releases its slot.
-    pub fn close(&mut self) {
+    pub(crate) fn close(&mut self) {
         self.active = None;
     }
 
     /// Starts a job on the executor, and returns its runner without keeping a slot. Returns `None`
     /// if there is no executor.
-    pub fn connect(&self, sink: EventSink) -> Result<Option<RemoteRunner>> {
+    pub(crate) fn connect(&self, sink: EventSink) -> Result<Option<RemoteRunner>> {
         let Some(name) = &self.executor else { return Ok(None) };
         let (runner, _slot) = self.start_remote(name, sink)?;
         Ok(Some(runner))
@@ -182,7 +182,7 @@ impl<'a> LazyRunner<'a> {
     }
 
     /// Builds the target.
-    pub fn build(
+    pub(crate) fn build(
         &mut self,
         mut spec: JobSpec,
         sources: Option<&Sources>,
@@ -194,13 +194,17 @@ impl<'a> LazyRunner<'a> {
 
     /// Packages what was built. `publications` are all releases in the channel that the packages
     /// are to enter.
-    pub fn package(&mut self, publications: &[Publication], sink: EventSink) -> Result<Packaged> {
+    pub(crate) fn package(
+        &mut self,
+        publications: &[Publication],
+        sink: EventSink,
+    ) -> Result<Packaged> {
         self.open(sink)?;
         self.call(publications, None, |runner, inputs| runner.package(inputs, sink))
     }
 
     /// Checks the build's configuration without compiling the project.
-    pub fn try_build(&mut self, mut spec: JobSpec, sources: &Sources) -> Result<Vec<Check>> {
+    pub(crate) fn try_build(&mut self, mut spec: JobSpec, sources: &Sources) -> Result<Vec<Check>> {
         spec.verify.sandbox = self.open(&mut |_| Ok(()))?.sandbox.clone();
         self.call(&[], Some(sources), |runner, inputs| runner.try_build(spec, inputs))
     }
@@ -232,7 +236,7 @@ impl<'a> LazyRunner<'a> {
 
     /// Runs the `wanted` gates, and ends the job. The packages are sent to `verify.executor` for
     /// the smoke tests only if they pass all other gates.
-    pub fn verify(
+    pub(crate) fn verify(
         &mut self,
         gates: VerifySpec,
         wanted: &[String],
@@ -278,7 +282,7 @@ impl<'a> LazyRunner<'a> {
     }
 
     /// Checks which gates can run, each on the machine that would run it.
-    pub fn probe(&mut self, gates: VerifySpec) -> Result<Vec<Check>> {
+    pub(crate) fn probe(&mut self, gates: VerifySpec) -> Result<Vec<Check>> {
         let mut checks = self.probe_gates(&gates)?;
         self.close();
         if let Some(mut smoke_runner) = self.for_smoke_tests(&gates.settings) {

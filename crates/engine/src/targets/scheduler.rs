@@ -101,7 +101,7 @@ impl<'a> TargetScheduler<'a> {
         self.task
     }
 
-    pub fn has_started(&self) -> bool {
+    pub(crate) fn has_started(&self) -> bool {
         !self.idle_tasks.is_empty()
     }
 
@@ -111,7 +111,7 @@ impl<'a> TargetScheduler<'a> {
     }
 
     /// Packages and verifies every target again, after a change to the packages' metadata.
-    pub fn repackage(&mut self, record: &mut RunRecord<'a>) -> Result<String> {
+    pub(crate) fn repackage(&mut self, record: &mut RunRecord<'a>) -> Result<String> {
         self.run(record, Step::Verify, Staging::Reuse)
     }
 
@@ -347,7 +347,7 @@ impl<'a> TargetScheduler<'a> {
 
     /// Combines the targets' failures into one error. Targets with the same message share a line.
     /// The command and its output are taken from the failure in the earliest step.
-    pub fn failure_of_targets(&self, run: &Run) -> anyhow::Error {
+    pub(crate) fn failure_of_targets(&self, run: &Run) -> anyhow::Error {
         let mut failed = run
             .targets
             .iter()

@@ -38,7 +38,7 @@ impl<'a> Sources<'a> {
     }
 
     /// Empties the directories, and writes the sources into them.
-    pub fn check_out(&self, directories: &BuildDirs) -> Result<()> {
+    pub(crate) fn check_out(&self, directories: &BuildDirs) -> Result<()> {
         let _mirror_lock = self.outgoing.lock().unwrap_or_else(PoisonError::into_inner);
         self.write(directories)
     }

@@ -48,7 +48,7 @@ pub struct TaskContext<'a> {
 
 impl TaskContext<'_> {
     /// Whether the target's steps count towards `parallel_builds`.
-    pub fn is_local(&self, target: &TargetName) -> bool {
+    pub(crate) fn is_local(&self, target: &TargetName) -> bool {
         self.plan.is_none() || self.project.executor_of(target).is_none()
     }
 }

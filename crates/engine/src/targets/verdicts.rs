@@ -11,7 +11,7 @@ use super::task::TargetTask;
 
 /// Records the verdict in the target. Fails if a check has failed, and otherwise returns a summary
 /// of the checks.
-pub fn apply(
+pub(crate) fn apply(
     verdict: Verdict,
     target: &mut TargetRun,
     task: &mut TargetTask,

@@ -276,7 +276,10 @@ fn add_check(target: &mut TargetRun, check: Check) {
 
 /// Returns the breaks that were accepted in the releases after the channel's release, up to and
 /// including the promoted release.
-pub fn accepted_since_channel_release(journal: &Journal, run: &Run) -> Result<BTreeSet<String>> {
+pub(crate) fn accepted_since_channel_release(
+    journal: &Journal,
+    run: &Run,
+) -> Result<BTreeSet<String>> {
     let subject = &run.subject;
     let mut runs = journal.with_accepted_break(&run.project)?;
     runs.retain(|run| {

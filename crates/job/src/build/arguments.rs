@@ -1,7 +1,7 @@
 //! Turns the config's `build.args` into shell words.
 
 /// The variables of make and `configure` that contain compiler or linker flags.
-pub const FLAG_VARIABLES: [&str; 7] =
+pub(crate) const FLAG_VARIABLES: [&str; 7] =
     ["CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "FFLAGS", "FCFLAGS", "HIPFLAGS"];
 
 /// Arguments that would make a build system discard debwright's flags. Each group of names is
@@ -34,14 +34,14 @@ const EXPANDED_VARIABLES: [&str; 6] = [
 ];
 
 /// Returns the member of [`FLAG_VARIABLES`] that an argument sets.
-pub fn flag_variable(arg: &str) -> Option<&'static str> {
+pub(crate) fn flag_variable(arg: &str) -> Option<&'static str> {
     let (name, _) = arg.split_once('=')?;
     FLAG_VARIABLES.into_iter().find(|known| *known == name)
 }
 
 /// Turns one of the config's arguments into a shell word. If the argument sets flags, they are
 /// added to debwright's flags.
-pub fn shell_word(arg: &str) -> String {
+pub(crate) fn shell_word(arg: &str) -> String {
     if let Some((name, value)) = arg.split_once('=')
         // Nothing can be put in front of a value in Meson's list syntax.
         && !value.starts_with('[')

@@ -114,7 +114,7 @@ impl Request<'_> {
 
     /// Computes the digests for [`Request::prepare`]. That reads the whole system, so it is skipped
     /// if the build cannot use the cache.
-    pub fn system_digests(
+    pub(crate) fn system_digests(
         &self,
         settings: &Settings,
         dependencies: &UnpackedDependencies,
@@ -151,7 +151,7 @@ impl Request<'_> {
 
     /// Counts the cache hits and misses of the finished build. Returns `None` if no compilation has
     /// reached the launcher.
-    pub fn cache_use(&self) -> Result<Option<CacheUse>> {
+    pub(crate) fn cache_use(&self) -> Result<Option<CacheUse>> {
         let counter = Helpers::of(self.sandbox).on_host(COMPILATIONS).symlink_metadata();
         let compilations = counter.map_or(0, |file| u32::try_from(file.len()).unwrap_or(u32::MAX));
         if !self.cache.is_on || compilations == 0 {
@@ -169,7 +169,7 @@ impl Request<'_> {
     }
 
     /// Returns the `cache` check of `debwright check`.
-    pub fn check_cache(mut self) -> Result<Check> {
+    pub(crate) fn check_cache(mut self) -> Result<Check> {
         Helpers::of(self.sandbox).reset()?;
         if let Some(warning) = self.enable_cache(&SystemDigests::default())? {
             return Ok(Check::new("cache", CheckStatus::Warned, warning));

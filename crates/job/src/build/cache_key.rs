@@ -78,7 +78,7 @@ impl SystemDigests {
     }
 }
 
-pub fn is_compiler_package(name: &str) -> bool {
+pub(crate) fn is_compiler_package(name: &str) -> bool {
     COMPILER_PACKAGES.iter().any(|prefix| name.starts_with(prefix))
 }
 

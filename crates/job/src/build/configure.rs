@@ -17,7 +17,7 @@ pub struct ConfigureScript {
 
 impl ConfigureScript {
     /// Examines the script and its help text. This may leave files in the checkout.
-    pub fn survey(build: &Request, flags: &Flags) -> Result<Self> {
+    pub(crate) fn survey(build: &Request, flags: &Flags) -> Result<Self> {
         let help_command = format!("{} --help", script_command("configure"));
         let in_help = options_in_output(build, flags, &help_command)?;
         // If the script does not list its options, none is known to be unsupported.
@@ -32,7 +32,7 @@ impl ConfigureScript {
     }
 
     /// Whether options can select the target architecture. Otherwise only `CC` selects it.
-    pub fn accepts_host(&self) -> bool {
+    pub(crate) fn accepts_host(&self) -> bool {
         self.accepts("--build") && self.accepts("--host")
     }
 
@@ -70,6 +70,6 @@ fn options_in_output(build: &Request, flags: &Flags, command: &str) -> Result<Ve
 
 /// Returns the shell command that runs a script. A script that is not executable is run with `sh`,
 /// and any other with its own interpreter.
-pub fn script_command(script: &str) -> String {
+pub(crate) fn script_command(script: &str) -> String {
     format!("$([ -x {script} ] || echo sh) ./{script}")
 }

@@ -4,7 +4,7 @@ use debwright_model::Architecture;
 use debwright_sandbox::{CROSS_TOOLS, pkg_config_directories};
 
 /// Returns the environment variables that every build system reads. `build.env` can override them.
-pub fn variables(target: &Architecture) -> Vec<(&'static str, String)> {
+pub(crate) fn variables(target: &Architecture) -> Vec<(&'static str, String)> {
     let prefix = target.tool_prefix();
     let tools = [
         ("CC", "gcc"),
@@ -28,7 +28,7 @@ pub fn variables(target: &Architecture) -> Vec<(&'static str, String)> {
     variables
 }
 
-pub fn cmake_arguments(target: &Architecture) -> String {
+pub(crate) fn cmake_arguments(target: &Architecture) -> String {
     format!(
         " -DCMAKE_SYSTEM_NAME=Linux -DCMAKE_SYSTEM_PROCESSOR={} \
          -DCMAKE_CROSSCOMPILING_EMULATOR={CROSS_TOOLS}/qemu",
@@ -36,11 +36,11 @@ pub fn cmake_arguments(target: &Architecture) -> String {
     )
 }
 
-pub const MESON_ARGUMENTS: &str = " --cross-file \"$HOME/cross.ini\"";
+pub(crate) const MESON_ARGUMENTS: &str = " --cross-file \"$HOME/cross.ini\"";
 
 /// Returns the shell line that writes Meson's cross file. Meson reads the other settings from the
 /// environment.
-pub fn write_meson_cross_file(target: &Architecture) -> String {
+pub(crate) fn write_meson_cross_file(target: &Architecture) -> String {
     let cpu = target.processor();
     let family = match cpu {
         "i686" => "x86",
@@ -55,8 +55,8 @@ pub fn write_meson_cross_file(target: &Architecture) -> String {
     )
 }
 
-pub const CONFIGURE_ARGUMENTS: &str =
+pub(crate) const CONFIGURE_ARGUMENTS: &str =
     " --build=\"$DEB_BUILD_GNU_TYPE\" --host=\"$DEB_HOST_GNU_TYPE\"";
 
 /// On make's command line, these variables override even a Makefile's `CC = gcc`.
-pub const MAKE_ARGUMENTS: &str = " CC=\"$CC\" CXX=\"$CXX\"";
+pub(crate) const MAKE_ARGUMENTS: &str = " CC=\"$CC\" CXX=\"$CXX\"";

@@ -36,7 +36,7 @@ const FOR_HOST_COMPILER: &str = "-Xcompiler=";
 const STABLE_NAMES: &str = "--objdir-as-tempdir";
 
 /// Returns the warning for a build whose flags do not come from the distribution.
-pub fn missing_buildflags() -> Diagnostic {
+pub(crate) fn missing_buildflags() -> Diagnostic {
     Diagnostic::new(
         "dpkg-buildflags does not run on the build system, so generic hardening flags replace the \
          distribution's flags",
@@ -130,12 +130,12 @@ impl Flags {
     }
 
     /// Whether any of the flags could be the cause of a conflict.
-    pub fn may_cause(&self, conflict: FlagConflict) -> bool {
+    pub(crate) fn may_cause(&self, conflict: FlagConflict) -> bool {
         self.words.values().flatten().any(|flag| conflict.may_come_from(flag))
     }
 
     /// Removes the flags that could be the cause of a conflict, and returns them.
-    pub fn remove_causes_of(&mut self, conflict: FlagConflict) -> Vec<String> {
+    pub(crate) fn remove_causes_of(&mut self, conflict: FlagConflict) -> Vec<String> {
         self.words
             .values_mut()
             .flat_map(|words| words.extract_if(.., |flag| conflict.may_come_from(flag)))
@@ -163,7 +163,7 @@ fn packaging_flag(variable: &str, work: &Path) -> Option<String> {
 
 /// A problem in a build's output that debwright's flags may have caused.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum FlagConflict {
+pub(crate) enum FlagConflict {
     /// The project sets its own `_FORTIFY_SOURCE`, which debwright's would replace or contradict.
     FortifyLevel,
     /// A warning was turned into an error. Without debwright's flags, there may be no warning.
@@ -176,7 +176,7 @@ pub enum FlagConflict {
 
 impl FlagConflict {
     /// Recognises a conflict in a line of a build's output.
-    pub fn in_line(line: &str) -> Option<Self> {
+    pub(crate) fn in_line(line: &str) -> Option<Self> {
         let contains_any = |texts: &[&str]| texts.iter().any(|text| line.contains(text));
         if line.contains(FORTIFY) && line.contains(" redefined") {
             Some(Self::FortifyLevel)

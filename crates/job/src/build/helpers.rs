@@ -11,40 +11,40 @@ use debwright_sandbox::Sandbox;
 const NAME: &str = "debwright";
 
 /// The location of the directory, on the host and inside the sandbox.
-pub struct Helpers {
+pub(crate) struct Helpers {
     on_host: PathBuf,
     in_build: PathBuf,
 }
 
 impl Helpers {
-    pub fn of(sandbox: &Sandbox) -> Self {
+    pub(crate) fn of(sandbox: &Sandbox) -> Self {
         Self { on_host: sandbox.cache_on_host().join(NAME), in_build: sandbox.cache().join(NAME) }
     }
 
-    pub fn on_host(&self, name: &str) -> PathBuf {
+    pub(crate) fn on_host(&self, name: &str) -> PathBuf {
         self.on_host.join(name)
     }
 
     /// Returns a file's path inside the sandbox.
-    pub fn in_build(&self, name: &str) -> String {
+    pub(crate) fn in_build(&self, name: &str) -> String {
         self.in_build.join(name).display().to_string()
     }
 
     /// Empties the directory, without following any link that a build has put there.
-    pub fn reset(&self) -> Result<()> {
+    pub(crate) fn reset(&self) -> Result<()> {
         fs::remove_tree(&self.on_host)?;
         fs::create_dir(&self.on_host, 0o700)
     }
 
     /// Writes an executable file.
-    pub fn write(&self, name: &str, text: &str) -> Result<()> {
+    pub(crate) fn write(&self, name: &str, text: &str) -> Result<()> {
         self.create(name, |path| {
             std::fs::write(path, text)?;
             std::fs::set_permissions(path, PermissionsExt::from_mode(0o755))
         })
     }
 
-    pub fn link(&self, name: &str, target: &str) -> Result<()> {
+    pub(crate) fn link(&self, name: &str, target: &str) -> Result<()> {
         self.create(name, |path| symlink(target, path))
     }
 

@@ -116,7 +116,7 @@ impl BuildSystem {
     }
 
     /// Returns the line that runs the project's own tests.
-    pub fn test_line(self, args: &[String], survey: &Survey) -> Option<String> {
+    pub(crate) fn test_line(self, args: &[String], survey: &Survey) -> Option<String> {
         let line = match self {
             Self::Custom => return None,
             Self::CMake => CMAKE_TEST.to_owned(),

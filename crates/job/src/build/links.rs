@@ -25,7 +25,7 @@ done"#;
 impl Request<'_> {
     /// Returns the candidate paths for each library that a shared library of the project links. The
     /// paths are inside the sandbox, in the linker's order. The project must have been configured.
-    pub fn linked_libraries(
+    pub(crate) fn linked_libraries(
         &self,
         flags: &Flags,
         architecture: &Architecture,

@@ -51,7 +51,7 @@ pub struct Makefile {
 impl Makefile {
     /// Examines the Makefile with dry runs. This may leave files in the checkout, because a
     /// Makefile can run commands while make reads it.
-    pub fn survey(build: &Request, flags: &Flags) -> Result<Self> {
+    pub(crate) fn survey(build: &Request, flags: &Flags) -> Result<Self> {
         let installing = DryRun::of(build, flags, "install --print-data-base")?;
         // A plain `make` may enter directories that `make install` does not, such as the tests'.
         let compiling = DryRun::of(build, flags, "--print-data-base")?;

@@ -33,12 +33,14 @@ use debwright_sandbox::{Environment, Settings, no_emulation};
 use cache_key::SystemDigests;
 use configure::ConfigureScript;
 use flags::FlagConflict;
-pub use flags::{Flags, missing_buildflags};
+pub use flags::Flags;
+pub(crate) use flags::missing_buildflags;
 use helpers::Helpers;
 use lines::{Lines, Survey};
 pub use makefile::InstallBehavior;
 use makefile::Makefile;
-pub use request::{BuildDirs, Cache, Request, configured_environment, set_environment};
+pub(crate) use request::set_environment;
+pub use request::{BuildDirs, Cache, Request, configured_environment};
 pub use search::SearchPaths;
 pub use system::BuildSystem;
 use system::Configure;
@@ -112,7 +114,7 @@ impl Request<'_> {
     ///
     /// If debwright's flags break the build, it drops those flags and starts again. A project that
     /// builds by hand must build here too, but the project's own `-Werror` must still stop it.
-    pub fn run_lines(
+    pub(crate) fn run_lines(
         &self,
         lines: &[String],
         mut flags: Flags,

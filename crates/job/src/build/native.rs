@@ -22,7 +22,10 @@ const HINT: &str = "replace that flag with the oldest processor that you support
     -march=x86-64-v2, or set build.allow_native = true if all clients have this processor";
 
 /// Reports such a flag in `build.args` or `build.env`, which is possible before any build.
-pub fn problem_in_config(config: &Build, environment: &[(String, String)]) -> Option<Diagnostic> {
+pub(crate) fn problem_in_config(
+    config: &Build,
+    environment: &[(String, String)],
+) -> Option<Diagnostic> {
     if config.allow_native {
         return None;
     }
@@ -43,7 +46,7 @@ impl Request<'_> {
     }
 
     /// Fails if the build has staged a marked file that is not excluded from the packages.
-    pub fn reject_native_code(&self, is_excluded: impl Fn(&Path) -> bool) -> Result<()> {
+    pub(crate) fn reject_native_code(&self, is_excluded: impl Fn(&Path) -> bool) -> Result<()> {
         if Helpers::of(self.sandbox).on_host("assembler/used").symlink_metadata().is_err() {
             return Ok(());
         }

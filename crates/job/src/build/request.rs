@@ -197,7 +197,7 @@ pub fn configured_environment(config: &Build) -> Result<Vec<(String, String)>> {
 
 /// Replaces the sources in `build.env` with the values that [`configured_environment`] has read,
 /// possibly on another machine.
-pub fn set_environment(config: &mut Build, values: &BTreeMap<String, String>) {
+pub(crate) fn set_environment(config: &mut Build, values: &BTreeMap<String, String>) {
     for (name, source) in &mut config.env {
         let value = values.get(name.as_str()).cloned().unwrap_or_default();
         if is_secret(name, source) {
@@ -208,4 +208,4 @@ pub fn set_environment(config: &mut Build, values: &BTreeMap<String, String>) {
 }
 
 /// Names and values for the environment, such as the compiler flags.
-pub type Variables = Vec<(&'static str, String)>;
+pub(crate) type Variables = Vec<(&'static str, String)>;

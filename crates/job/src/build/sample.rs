@@ -33,7 +33,7 @@ pub enum Language {
 
 impl Language {
     /// Returns the languages in which the checkout has at least one file.
-    pub fn all_in(checkout: &Path) -> Vec<Self> {
+    pub(crate) fn all_in(checkout: &Path) -> Vec<Self> {
         let walk = WalkDir::new(checkout).into_iter();
         let mut found = Vec::new();
         for entry in walk.filter_entry(|entry| entry.file_name() != ".git").flatten() {
@@ -58,7 +58,7 @@ impl fmt::Display for Language {
 }
 
 /// Returns the argument that keeps a sample from using the project's compiler, if there is one.
-pub fn custom_toolchain_argument(args: &[String]) -> Option<&String> {
+pub(crate) fn custom_toolchain_argument(args: &[String]) -> Option<&String> {
     args.iter().find(|arg| CUSTOM_TOOLCHAIN_ARGUMENTS.iter().any(|known| arg.contains(known)))
 }
 

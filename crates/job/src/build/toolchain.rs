@@ -48,7 +48,7 @@ impl Toolchain {
     }
 
     /// Whether a compiler's package has been upgraded or removed since this record was made.
-    pub fn has_compiler_changed(&self, root: &Path) -> bool {
+    pub(crate) fn has_compiler_changed(&self, root: &Path) -> bool {
         let installed = installed_packages(root);
         self.packages.iter().any(|(name, version)| {
             is_compiler_package(name) && installed.get(name) != Some(version)

@@ -38,7 +38,7 @@ struct Comparison<'a> {
 
 /// Compares the release's libraries with those of the baseline, and with the distribution's
 /// libraries that they replace.
-pub fn gate(inspection: &Inspection) -> Result<Verdict> {
+pub(crate) fn gate(inspection: &Inspection) -> Result<Verdict> {
     let old_libraries = inspection.old.libraries();
     let new_libraries = inspection.new.libraries();
     let old_version = inspection.old.version().map(ToString::to_string).unwrap_or_default();

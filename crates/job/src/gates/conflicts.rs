@@ -19,7 +19,7 @@ use super::unpacked::{DEBUG_DIRECTORY, Object, Unpacked};
 
 /// The distribution's packages that overlap with a release.
 #[derive(Default)]
-pub struct Conflicts {
+pub(crate) struct Conflicts {
     pub packages: Vec<ConflictingPackage>,
     /// The directories that each of the system's files in `ld.so.conf.d` lists, by its name.
     linker_files: BTreeMap<String, Vec<PathBuf>>,
@@ -30,7 +30,7 @@ pub struct Conflicts {
 }
 
 /// A package of the distribution that may overlap with the release.
-pub struct ConflictingPackage {
+pub(crate) struct ConflictingPackage {
     pub info: PackageInfo,
     pub is_installed: bool,
     /// The paths that the release has too, spelled as in the release.
@@ -50,7 +50,7 @@ struct Overlap {
 
 /// What happens on a client that has the distribution's library and installs the release.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Resolution {
+pub(crate) enum Resolution {
     /// The other package has the same name and a higher version, so apt keeps it.
     OtherIsNewer,
     /// The loader finds the other library first.
@@ -62,7 +62,7 @@ pub enum Resolution {
 }
 
 /// A SONAME that both the release and another package have.
-pub struct LibraryConflict<'a> {
+pub(crate) struct LibraryConflict<'a> {
     /// The release's library.
     pub library: &'a Object,
     pub other: &'a ConflictingPackage,
@@ -73,7 +73,7 @@ pub struct LibraryConflict<'a> {
 
 impl LibraryConflict<'_> {
     /// Returns the advice for [`Resolution::OtherLoadsFirst`].
-    pub fn load_order_hint(&self) -> String {
+    pub(crate) fn load_order_hint(&self) -> String {
         format!(
             "install the library into LIBDIR and name the package {}, or change the SONAME",
             self.other.name()
@@ -82,18 +82,18 @@ impl LibraryConflict<'_> {
 }
 
 impl ConflictingPackage {
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.info.name
     }
 
     /// Returns the name and the version, for messages.
-    pub fn title(&self) -> String {
+    pub(crate) fn title(&self) -> String {
         format!("{} {}", self.name(), self.info.version)
     }
 }
 
 impl Conflicts {
-    pub fn find(request: &Request, system: &System, release: &Unpacked) -> Result<Self> {
+    pub(crate) fn find(request: &Request, system: &System, release: &Unpacked) -> Result<Self> {
         let database = Database::open(system.directory)?;
         let mut conflicts = Self { linker_files: database.linker_files(), ..Self::default() };
         let release_paths: BTreeSet<PathBuf> = release
@@ -210,7 +210,10 @@ impl Conflicts {
     }
 
     /// Returns each SONAME that the release shares with another package.
-    pub fn library_conflicts<'a>(&'a self, release: &'a Unpacked) -> Vec<LibraryConflict<'a>> {
+    pub(crate) fn library_conflicts<'a>(
+        &'a self,
+        release: &'a Unpacked,
+    ) -> Vec<LibraryConflict<'a>> {
         let libraries = release.libraries();
         let mut conflicts = Vec::new();
         for other in &self.packages {

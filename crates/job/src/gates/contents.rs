@@ -31,7 +31,7 @@ const RUNTIME_DIRECTORIES: [&str; 6] = ["dev", "proc", "sys", "run", "var", "etc
 const BUILD_PATH_HINT: &str = "make the build write the installed path, without DESTDIR";
 
 /// Runs the gate, which includes the syntax check of the maintainer scripts.
-pub fn gate(inspection: &Inspection) -> Result<Findings> {
+pub(crate) fn gate(inspection: &Inspection) -> Result<Findings> {
     let release = inspection.new;
     let universe = Universe::new(release, inspection.system);
     let installed_with =

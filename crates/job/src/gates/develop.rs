@@ -57,28 +57,28 @@ struct TestCase {
 }
 
 /// The steps that this gate has added to a script.
-pub struct DevelopTest<'a> {
+pub(crate) struct DevelopTest<'a> {
     inspection: &'a Inspection<'a>,
     cases: Vec<(TestCase, StepId)>,
 }
 
 impl<'a> DevelopTest<'a> {
     /// Returns the findings for a release without development files.
-    pub fn nothing_to_test() -> Findings {
+    pub(crate) fn nothing_to_test() -> Findings {
         Findings::skipped(
             "the packages contain no pkg-config module, CMake package or static library",
         )
     }
 
     /// Whether the gate runs and has anything to test in the selected packages.
-    pub fn has_work(inspection: &Inspection, is_tested: PackageFilter) -> bool {
+    pub(crate) fn has_work(inspection: &Inspection, is_tested: PackageFilter) -> bool {
         inspection.runs(DEVELOP)
             && test_cases(inspection.new).iter().any(|case| is_tested(case.package))
     }
 
     /// Adds the test to a script that sees the packages' files at their installed paths. Each step
     /// starts with the shell lines in `preamble`.
-    pub fn add(
+    pub(crate) fn add(
         script: &mut Script,
         inspection: &'a Inspection,
         preamble: &str,
@@ -112,7 +112,7 @@ impl<'a> DevelopTest<'a> {
     }
 
     /// Reads the results of the steps. Returns `None` if there was nothing to test.
-    pub fn findings(&self, transcript: &Transcript) -> Option<Findings> {
+    pub(crate) fn findings(&self, transcript: &Transcript) -> Option<Findings> {
         if self.cases.is_empty() {
             return None;
         }

@@ -24,7 +24,7 @@ use super::wording::installed_path;
 const FETCH_LISTS_HINT: &str = "run `apt-get update`, or `debwright root create` for a root";
 
 /// Runs the gate on the packages that [`super::conflicts`] has found.
-pub fn gate(inspection: &Inspection) -> Result<Findings> {
+pub(crate) fn gate(inspection: &Inspection) -> Result<Findings> {
     let Inspection { new: release, conflicts, system, .. } = *inspection;
     let mut findings = Findings::default();
     for other in &conflicts.packages {
@@ -196,7 +196,7 @@ fn check_replacement(inspection: &Inspection, conflict: &LibraryConflict, findin
 }
 
 /// Returns the SONAMEs that a client loses when the release upgrades the package `other`.
-pub fn dropped_sonames(inspection: &Inspection, other: &ConflictingPackage) -> Vec<String> {
+pub(crate) fn dropped_sonames(inspection: &Inspection, other: &ConflictingPackage) -> Vec<String> {
     let packages = &inspection.new.packages;
     let upgrades_other = |package: &Package| {
         package.name() == other.name() && other.info.version < package.file.version
@@ -214,7 +214,7 @@ pub fn dropped_sonames(inspection: &Inspection, other: &ConflictingPackage) -> V
 }
 
 /// Describes one of the [`dropped_sonames`], and how to keep the library.
-pub fn dropped_library_problem(other: &ConflictingPackage, soname: &str) -> Diagnostic {
+pub(crate) fn dropped_library_problem(other: &ConflictingPackage, soname: &str) -> Diagnostic {
     let name = other.name();
     let title = other.title();
     Diagnostic::new(format!("the new {name} lacks {soname}, which the distribution's {title} has"))

@@ -22,7 +22,7 @@ const LINKS_DIRECTORY: &str = "external";
 
 /// The external libraries by SONAME, each with the toolchain's copy if there is one.
 #[derive(Default)]
-pub struct ExternalLibraries(BTreeMap<String, Option<ToolchainCopy>>);
+pub(crate) struct ExternalLibraries(BTreeMap<String, Option<ToolchainCopy>>);
 
 struct ToolchainCopy {
     /// The path inside the sandbox.
@@ -32,22 +32,25 @@ struct ToolchainCopy {
 
 impl ExternalLibraries {
     /// Collects the external libraries that these packages declare.
-    pub fn of<'a>(packages: impl Iterator<Item = &'a PackageFile>, sandbox: &Settings) -> Self {
+    pub(crate) fn of<'a>(
+        packages: impl Iterator<Item = &'a PackageFile>,
+        sandbox: &Settings,
+    ) -> Self {
         let sonames = packages.flat_map(|package| &package.external_libraries);
         Self(sonames.map(|soname| (soname.to_owned(), find_copy(soname, sandbox))).collect())
     }
 
-    pub fn contains(&self, soname: &str) -> bool {
+    pub(crate) fn contains(&self, soname: &str) -> bool {
         self.0.contains_key(soname)
     }
 
-    pub fn sonames(&self) -> Vec<&str> {
+    pub(crate) fn sonames(&self) -> Vec<&str> {
         self.0.keys().map(String::as_str).collect()
     }
 
     /// Whether a client's copy of this library could define the symbol. If the toolchain has no
     /// copy to examine, any symbol could be defined.
-    pub fn may_define(&self, soname: &str, symbol: &str) -> bool {
+    pub(crate) fn may_define(&self, soname: &str, symbol: &str) -> bool {
         let copy = self.0.get(soname).and_then(Option::as_ref);
         copy.is_none_or(|copy| copy.exports.contains(symbol))
     }
@@ -81,7 +84,7 @@ fn find_copy(soname: &str, sandbox: &Settings) -> Option<ToolchainCopy> {
 
 /// Returns shell lines that put the build's tools and its CUDA toolkit on the search paths. Anyone
 /// who builds against a CUDA library has such a toolkit too.
-pub fn toolkit_environment(sandbox: &Settings) -> String {
+pub(crate) fn toolkit_environment(sandbox: &Settings) -> String {
     let mut lines = String::new();
     if sandbox.toolchain_path.is_some() {
         lines += &format!("export PATH=\"$PATH\":{}\n", shell_quote(sandbox.client_path()));
@@ -104,7 +107,7 @@ pub fn toolkit_environment(sandbox: &Settings) -> String {
 /// because they cannot run.
 ///
 /// `work` is the path of the scratch directory inside the sandbox.
-pub fn smoke_test_environment(
+pub(crate) fn smoke_test_environment(
     request: &Request,
     external: &ExternalLibraries,
     release_directories: &[PathBuf],

@@ -14,14 +14,14 @@ use super::wording::sanitized_check;
 const MAX_PROBLEMS_WITH_HINTS: usize = 20;
 
 /// Findings by the name of their gate.
-pub type ByGate = BTreeMap<&'static str, Findings>;
+pub(crate) type ByGate = BTreeMap<&'static str, Findings>;
 
 /// What one gate has found.
 ///
 /// The gate fails if there is a fault. Otherwise it warns if there is a warning, is skipped if
 /// there is a gap, and passes if there is neither.
 #[derive(Default)]
-pub struct Findings {
+pub(crate) struct Findings {
     /// Problems that stop a release.
     pub faults: Vec<Fault>,
     /// Problems that a person should review.
@@ -33,33 +33,33 @@ pub struct Findings {
 }
 
 /// A problem that stops a release.
-pub struct Fault {
+pub(crate) struct Fault {
     /// Identifies the same fault in any release. A fault without a key stops every release.
     key: Option<String>,
     pub diagnostic: Diagnostic,
 }
 
 impl Findings {
-    pub fn skipped(reason: impl Into<String>) -> Self {
+    pub(crate) fn skipped(reason: impl Into<String>) -> Self {
         Self { gaps: vec![reason.into()], ..Self::default() }
     }
 
     /// Adds a fault that only warns if the channel's release has a fault with the same key.
-    pub fn fault(&mut self, key: String, problem: impl Into<Diagnostic>) {
+    pub(crate) fn fault(&mut self, key: String, problem: impl Into<Diagnostic>) {
         self.faults.push(Fault { key: Some(key), diagnostic: problem.into() });
     }
 
     /// Adds a fault that stops the release, even if earlier releases had it too.
-    pub fn stop(&mut self, problem: impl Into<Diagnostic>) {
+    pub(crate) fn stop(&mut self, problem: impl Into<Diagnostic>) {
         self.faults.push(Fault { key: None, diagnostic: problem.into() });
     }
 
-    pub fn warn(&mut self, problem: impl Into<Diagnostic>) {
+    pub(crate) fn warn(&mut self, problem: impl Into<Diagnostic>) {
         self.warnings.push(problem.into());
     }
 
     /// Adds other findings of the same gate, without repeating a fault.
-    pub fn merge(&mut self, other: Self) {
+    pub(crate) fn merge(&mut self, other: Self) {
         for fault in other.faults {
             if self.faults.iter().all(|known| known.diagnostic != fault.diagnostic) {
                 self.faults.push(fault);
@@ -71,13 +71,13 @@ impl Findings {
     }
 
     /// Whether [`Self::downgrade_known_faults`] could turn any fault into a warning.
-    pub fn has_keyed_faults(&self) -> bool {
+    pub(crate) fn has_keyed_faults(&self) -> bool {
         self.faults.iter().any(|fault| fault.key.is_some())
     }
 
     /// Turns the faults that `version` has too into warnings. Clients have those faults already, so
     /// stopping the release would not help them.
-    pub fn downgrade_known_faults(&mut self, earlier: &Self, version: &Version) {
+    pub(crate) fn downgrade_known_faults(&mut self, earlier: &Self, version: &Version) {
         let known_keys: BTreeSet<_> =
             earlier.faults.iter().filter_map(|fault| fault.key.as_ref()).collect();
         let is_known =
@@ -92,7 +92,7 @@ impl Findings {
         self.warnings.splice(..0, downgraded);
     }
 
-    pub fn into_check(self, gate: &str) -> Check {
+    pub(crate) fn into_check(self, gate: &str) -> Check {
         if self.faults.is_empty() && self.warnings.is_empty() {
             let status =
                 if self.gaps.is_empty() { CheckStatus::Passed } else { CheckStatus::Skipped };
@@ -114,6 +114,6 @@ impl Findings {
 }
 
 /// Marks each of these gates as skipped for the same reason.
-pub fn skip_all(gates: &[&'static str], reason: &str) -> ByGate {
+pub(crate) fn skip_all(gates: &[&'static str], reason: &str) -> ByGate {
     gates.iter().map(|gate| (*gate, Findings::skipped(reason))).collect()
 }

@@ -15,7 +15,7 @@ use super::unpacked::Unpacked;
 
 /// The unpacked releases and the system that they are tested on.
 #[derive(Clone, Copy)]
-pub struct Inspection<'a> {
+pub(crate) struct Inspection<'a> {
     pub request: &'a Request<'a>,
     /// The gates that were requested and can run.
     pub gates: &'a [&'a Gate],
@@ -34,12 +34,12 @@ pub struct Inspection<'a> {
 
 impl Inspection<'_> {
     /// Whether the gate with this name is part of the inspection.
-    pub fn runs(&self, name: &str) -> bool {
+    pub(crate) fn runs(&self, name: &str) -> bool {
         self.gates.iter().any(|gate| gate.name == name)
     }
 
     /// Runs a script and adds its output to the log.
-    pub fn run_script(&self, script: &Script, sandbox: &Sandbox) -> Result<Transcript> {
+    pub(crate) fn run_script(&self, script: &Script, sandbox: &Sandbox) -> Result<Transcript> {
         let transcript = script.run(sandbox, self.request.settings, self.request.stop)?;
         let mut log = self.log.lock().expect("no thread panics while it has locked the log");
         log.extend(transcript.log_lines().cloned());

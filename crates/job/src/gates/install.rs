@@ -74,7 +74,7 @@ impl From<ByGate> for Outcome {
 }
 
 /// Runs the scenarios that the requested gates need, and combines their findings.
-pub fn test(inspection: &Inspection) -> Result<ByGate> {
+pub(crate) fn test(inspection: &Inspection) -> Result<ByGate> {
     let gates: Vec<_> =
         GATES.iter().filter(|gate| gate.is_install_test()).map(|gate| gate.name).collect();
     if let Some(mismatch) = inspection.system.architecture_mismatch(inspection.new) {

@@ -7,7 +7,7 @@ use super::script::{StepId, Transcript, with_quoted_output};
 use super::unpacked::{PackageFilter, Unpacked};
 
 /// Returns the shell lines that install the selected packages.
-pub fn install(release: &Unpacked, is_selected: PackageFilter) -> String {
+pub(crate) fn install(release: &Unpacked, is_selected: PackageFilter) -> String {
     let selected = release.packages.iter().enumerate().filter(|(index, _)| is_selected(*index));
     let files: Vec<_> = selected.map(|(_, package)| release.path_of_copy(package)).collect();
     installer::replace_from_pool(&release.superseded) + &installer::install(&files)
@@ -15,7 +15,7 @@ pub fn install(release: &Unpacked, is_selected: PackageFilter) -> String {
 
 /// Explains why a step that runs the package manager has failed, or returns `None` if it has
 /// succeeded. The message starts with `summary`.
-pub fn failure(transcript: &Transcript, id: StepId, summary: &str) -> Option<Diagnostic> {
+pub(crate) fn failure(transcript: &Transcript, id: StepId, summary: &str) -> Option<Diagnostic> {
     let failure = transcript.failure(id)?;
     let Some(step) = transcript.get(id) else {
         return Some(Diagnostic::new(format!("{summary}: {failure}")));

@@ -23,7 +23,7 @@ use super::wording::{WITH_FILES_IN_PLACE, WITH_PACKAGES_INSTALLED};
 use super::{DEVELOP, LOAD, SMOKE, installing};
 
 /// Runs the commands in `verify.run`.
-pub fn smoke(inspection: &Inspection, run: RunScript) -> Result<ByGate> {
+pub(crate) fn smoke(inspection: &Inspection, run: RunScript) -> Result<ByGate> {
     let (mut script, install_step) = start_script(inspection, ALL_PACKAGES);
     let test = SmokeTest::add(&mut script, inspection, "mkdir -p /tmp/smoke; cd /tmp/smoke")?;
     let transcript = run(&script)?;
@@ -33,7 +33,7 @@ pub fn smoke(inspection: &Inspection, run: RunScript) -> Result<ByGate> {
 }
 
 /// Tests the development files of the packages in `tested`, with those in `installed` present.
-pub fn develop(
+pub(crate) fn develop(
     inspection: &Inspection,
     tested: &[usize],
     installed: &BTreeSet<usize>,
@@ -48,7 +48,7 @@ pub fn develop(
 }
 
 /// Runs the load test for a target whose programs cannot be started.
-pub fn load(inspection: &Inspection, run: RunScript) -> Result<ByGate> {
+pub(crate) fn load(inspection: &Inspection, run: RunScript) -> Result<ByGate> {
     let (mut script, install_step) = start_script(inspection, ALL_PACKAGES);
     let test = LoadTest::add(&mut script, inspection.new, Path::new("/"), ALL_PACKAGES);
     let transcript = run(&script)?;

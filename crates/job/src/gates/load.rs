@@ -25,7 +25,7 @@ done)
 for packaged; do [ "$found" -ef "$packaged" ] && exit; done; exit 1"#;
 
 /// The steps that this gate has added to a script.
-pub struct LoadTest<'a> {
+pub(crate) struct LoadTest<'a> {
     release: &'a Unpacked,
     /// The step that looks up each public library by its SONAME.
     lookups: Vec<(&'a Object, StepId)>,
@@ -38,7 +38,7 @@ impl<'a> LoadTest<'a> {
     ///
     /// Unless `top` is `/`, the steps point the loader to the directories that it would search if
     /// the packages were installed.
-    pub fn add(
+    pub(crate) fn add(
         script: &mut Script,
         release: &'a Unpacked,
         top: &Path,
@@ -88,7 +88,7 @@ impl<'a> LoadTest<'a> {
 
     /// Reads the results of the steps. `conditions` describes how the packages were made available,
     /// as in "with the packages installed".
-    pub fn findings(&self, transcript: &Transcript, conditions: &str) -> Findings {
+    pub(crate) fn findings(&self, transcript: &Transcript, conditions: &str) -> Findings {
         if self.bindings.is_empty() {
             return Findings::skipped("the packages contain no library or dynamic program");
         }

@@ -11,7 +11,7 @@ use super::inspection::Inspection;
 use super::script::Script;
 
 /// Has the shell parse each maintainer script of the release, without running it.
-pub fn check_syntax(inspection: &Inspection) -> Result<Findings> {
+pub(crate) fn check_syntax(inspection: &Inspection) -> Result<Findings> {
     let release = inspection.new;
     let mut script = Script::default();
     let mut steps = Vec::new();

@@ -45,15 +45,15 @@ pub use request::{Accept, Request, Verdict};
 pub(crate) use run::run;
 
 // Only the gates that other code refers to need a constant.
-pub const SYMBOLS: &str = "symbols";
-pub const TYPES: &str = "types";
+pub(crate) const SYMBOLS: &str = "symbols";
+pub(crate) const TYPES: &str = "types";
 pub const DISTRIBUTION: &str = "distribution";
-pub const INSTALL: &str = "install";
+pub(crate) const INSTALL: &str = "install";
 pub const LOAD: &str = "load";
-pub const DEVELOP: &str = "develop";
-pub const UPGRADE: &str = "upgrade";
+pub(crate) const DEVELOP: &str = "develop";
+pub(crate) const UPGRADE: &str = "upgrade";
 pub const SMOKE: &str = "smoke";
-pub const PURGE: &str = "purge";
+pub(crate) const PURGE: &str = "purge";
 
 /// Every gate, in the order in which results are listed.
 pub static GATES: &[Gate] = &[

@@ -22,7 +22,7 @@ use super::wording::{WITH_FILES_IN_PLACE, installed_path};
 use super::{DEVELOP, LOAD, SMOKE};
 
 /// Runs the `load`, `develop` and `smoke` gates on the unpacked packages.
-pub fn test(inspection: &Inspection) -> Result<ByGate> {
+pub(crate) fn test(inspection: &Inspection) -> Result<ByGate> {
     let Inspection { new: release, request, .. } = *inspection;
     if let Some(mismatch) = inspection.system.architecture_mismatch(release) {
         return Ok(findings_for_foreign_packages(inspection, &[LOAD, DEVELOP, SMOKE], &mismatch));

@@ -16,11 +16,11 @@ use super::system::Universe;
 use super::unpacked::{Package, Unpacked};
 
 /// In the pool, the package files of the projects in `needs` have names with this prefix.
-pub const DEPENDENCY_FILE_PREFIX: &str = "needed-";
+pub(crate) const DEPENDENCY_FILE_PREFIX: &str = "needed-";
 
 /// A local repository in the scratch directory, from which the install test gets dependencies.
 #[derive(Default)]
-pub struct Pool {
+pub(crate) struct Pool {
     pub packages: Vec<Package>,
     /// The dependencies of the new packages that neither the base root nor the release meets,
     /// separated by commas.
@@ -33,12 +33,12 @@ pub struct Pool {
 
 impl Pool {
     /// Returns a pool for testing the baseline as if it were the new release.
-    pub fn for_baseline(&self) -> Self {
+    pub(crate) fn for_baseline(&self) -> Self {
         Self { new_dependencies: self.old_dependencies.clone(), ..Self::default() }
     }
 
     /// Collects the packages that either release depends on.
-    pub fn fetch(request: &Request, new: &Unpacked, old: &Unpacked) -> Result<Self> {
+    pub(crate) fn fetch(request: &Request, new: &Unpacked, old: &Unpacked) -> Result<Self> {
         let Request { sandbox, archive, .. } = *request;
         let mut pool = Self::default();
         if request.dependencies.is_empty() && sandbox.environment.managed_roots().is_none() {
@@ -84,7 +84,7 @@ impl Pool {
 
 /// Returns, as `name=version`, the packages of the projects in `needs` that the root has too. They
 /// must be installed explicitly, because apt would be satisfied with the root's version.
-pub fn superseded(request: &Request) -> Vec<String> {
+pub(crate) fn superseded(request: &Request) -> Vec<String> {
     if request.dependencies.is_empty() {
         return Vec::new();
     }

@@ -24,7 +24,7 @@ use super::unpacked::{DEBUG_DIRECTORY, Object, Package};
 use super::wording::{NO_BASELINE, installed_path};
 
 /// Runs the `depends` gate.
-pub fn depends(inspection: &Inspection) -> Result<Findings> {
+pub(crate) fn depends(inspection: &Inspection) -> Result<Findings> {
     let Inspection { new: release, system, .. } = *inspection;
     let database = match Database::open(system.directory) {
         Ok(database) => database,
@@ -188,7 +188,7 @@ impl DependsChecker<'_> {
 }
 
 /// Runs the `files` gate.
-pub fn files(inspection: &Inspection) -> Result<Findings> {
+pub(crate) fn files(inspection: &Inspection) -> Result<Findings> {
     let Some(old_version) = inspection.old.version() else {
         return Ok(Findings::skipped(NO_BASELINE));
     };

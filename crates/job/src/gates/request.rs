@@ -37,7 +37,7 @@ pub struct Request<'a> {
 
 impl Request<'_> {
     /// Returns the package files of the projects in `needs`.
-    pub fn dependency_files(&self) -> Vec<PathBuf> {
+    pub(crate) fn dependency_files(&self) -> Vec<PathBuf> {
         self.dependencies.iter().map(|package| package.path.clone()).collect()
     }
 }

@@ -26,7 +26,11 @@ use super::{DISTRIBUTION, GATES, LOAD, SYMBOLS, UPGRADE, abi, install, on_host};
 
 /// Runs the gates with these names. A fault in the packages is a failed check. An error means that
 /// the run was stopped, or that debwright itself has failed.
-pub fn run(request: &Request, names: &[String], log: &mut dyn FnMut(&str)) -> Result<Verdict> {
+pub(crate) fn run(
+    request: &Request,
+    names: &[String],
+    log: &mut dyn FnMut(&str),
+) -> Result<Verdict> {
     let requested: Vec<_> =
         GATES.iter().filter(|gate| names.iter().any(|name| name == gate.name)).collect();
     let unmet = |gate: &Gate| gate.unmet_requirement(request.settings, request.sandbox);

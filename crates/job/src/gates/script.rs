@@ -22,7 +22,7 @@ const QUOTED_LINES: usize = 8;
 
 /// A shell script that consists of steps.
 #[derive(Default)]
-pub struct Script {
+pub(crate) struct Script {
     text: String,
     /// For each step, whether it is a listing.
     is_listing: Vec<bool>,
@@ -30,11 +30,11 @@ pub struct Script {
 
 /// Identifies a step of a [`Script`].
 #[derive(Clone, Copy)]
-pub struct StepId(usize);
+pub(crate) struct StepId(usize);
 
 /// The result of one step.
 #[derive(Default)]
-pub struct Step {
+pub(crate) struct Step {
     /// How the step has failed, such as "exited with status 1".
     pub failure: Option<String>,
     pub status: Option<u8>,
@@ -43,19 +43,19 @@ pub struct Step {
 }
 
 /// Runs a script in a throw-away root.
-pub type RunScript<'a> = &'a dyn Fn(&Script) -> Result<Transcript>;
+pub(crate) type RunScript<'a> = &'a dyn Fn(&Script) -> Result<Transcript>;
 
 /// The results of the steps that have started.
-pub struct Transcript(Vec<Step>);
+pub(crate) struct Transcript(Vec<Step>);
 
 impl Script {
     /// Creates a script that starts with these lines. Its steps get the variables that they export.
-    pub fn with_preamble(lines: String) -> Self {
+    pub(crate) fn with_preamble(lines: String) -> Self {
         Self { text: lines, is_listing: Vec::new() }
     }
 
     /// Adds a step. The script continues if the step fails.
-    pub fn add_step(&mut self, lines: &str) -> StepId {
+    pub(crate) fn add_step(&mut self, lines: &str) -> StepId {
         let lines = shell_quote(lines);
         self.text +=
             &format!("/bin/sh -ec {lines} </dev/null; s=$?; printf '\\n%s %s\\n' \"$mark\" $s\n");
@@ -64,21 +64,26 @@ impl Script {
     }
 
     /// Adds a step whose output is data. The output is kept in full, and is not logged.
-    pub fn add_listing_step(&mut self, lines: &str) -> StepId {
+    pub(crate) fn add_listing_step(&mut self, lines: &str) -> StepId {
         let id = self.add_step(lines);
         self.is_listing[id.0] = true;
         id
     }
 
     /// Adds a step whose failure ends the script.
-    pub fn add_required_step(&mut self, lines: &str) -> StepId {
+    pub(crate) fn add_required_step(&mut self, lines: &str) -> StepId {
         let id = self.add_step(lines);
         self.text += "[ $s = 0 ] || exit 0\n";
         id
     }
 
     /// Runs the script. A step that fails or times out is a part of the transcript, not an error.
-    pub fn run(&self, sandbox: &Sandbox, settings: &Verify, stop: &Stop) -> Result<Transcript> {
+    pub(crate) fn run(
+        &self,
+        sandbox: &Sandbox,
+        settings: &Verify,
+        stop: &Stop,
+    ) -> Result<Transcript> {
         // After each step, the script prints this mark and the step's exit status.
         let mark = format!("step-{:032x}", rand::random::<u128>());
         let text = format!("mark={mark}\n{}", self.text);
@@ -118,24 +123,24 @@ impl Script {
 
 impl Transcript {
     /// Returns a step's result, or `None` if the script ended before the step.
-    pub fn get(&self, id: StepId) -> Option<&Step> {
+    pub(crate) fn get(&self, id: StepId) -> Option<&Step> {
         self.0.get(id.0)
     }
 
     /// Describes how a step has failed, or that it did not run. Returns `None` if it succeeded.
-    pub fn failure(&self, id: StepId) -> Option<String> {
+    pub(crate) fn failure(&self, id: StepId) -> Option<String> {
         match self.get(id) {
             Some(step) => step.failure_with_tail(),
             None => Some("did not run".to_owned()),
         }
     }
 
-    pub fn output(&self, id: StepId) -> impl Iterator<Item = &String> {
+    pub(crate) fn output(&self, id: StepId) -> impl Iterator<Item = &String> {
         self.get(id).into_iter().flat_map(|step| &step.lines)
     }
 
     /// Returns the output of all steps except listings.
-    pub fn log_lines(&self) -> impl Iterator<Item = &String> {
+    pub(crate) fn log_lines(&self) -> impl Iterator<Item = &String> {
         self.0.iter().filter(|step| !step.is_listing).flat_map(|step| &step.lines)
     }
 }
@@ -151,21 +156,24 @@ impl Step {
     }
 
     /// Describes the failure, followed by the last lines of output.
-    pub fn failure_with_tail(&self) -> Option<String> {
+    pub(crate) fn failure_with_tail(&self) -> Option<String> {
         let first_quoted = self.lines.len().saturating_sub(QUOTED_LINES);
         Some(with_quoted_output(self.failure.as_ref()?, self.lines.range(first_quoted..)))
     }
 }
 
 /// Appends a program's output to a sentence, as indented lines.
-pub fn with_quoted_output<'a>(sentence: &str, lines: impl Iterator<Item = &'a String>) -> String {
+pub(crate) fn with_quoted_output<'a>(
+    sentence: &str,
+    lines: impl Iterator<Item = &'a String>,
+) -> String {
     let quoted: String =
         lines.map(|line| format!("\n  {}", &line[..line.floor_char_boundary(300)])).collect();
     if quoted.is_empty() { sentence.to_owned() } else { format!("{sentence}:{quoted}") }
 }
 
 /// Returns a shell-quoted list in the format of `PATH`, with each directory placed under `top`.
-pub fn search_path(top: &Path, directories: &[PathBuf]) -> String {
+pub(crate) fn search_path(top: &Path, directories: &[PathBuf]) -> String {
     let mut paths = directories.iter().map(|directory| top.join(directory).display().to_string());
     shell_quote(paths.join(":"))
 }

@@ -19,7 +19,7 @@ const GPU_ASSIGNMENT_VARIABLES: [&str; 5] = [
 ];
 
 /// The steps that this gate has added to a script.
-pub struct SmokeTest<'a> {
+pub(crate) struct SmokeTest<'a> {
     commands: Vec<(&'a str, StepId)>,
     external: &'a ExternalLibraries,
 }
@@ -27,7 +27,11 @@ pub struct SmokeTest<'a> {
 impl<'a> SmokeTest<'a> {
     /// Adds a step for each command. The shell line `setup` runs before each command, and must
     /// change to the directory that the commands share.
-    pub fn add(script: &mut Script, inspection: &Inspection<'a>, setup: &str) -> Result<Self> {
+    pub(crate) fn add(
+        script: &mut Script,
+        inspection: &Inspection<'a>,
+        setup: &str,
+    ) -> Result<Self> {
         let Inspection { request, new: release, host, .. } = *inspection;
         let version = release.version().map(ToString::to_string).unwrap_or_default();
         let environment = external::smoke_test_environment(
@@ -61,7 +65,7 @@ impl<'a> SmokeTest<'a> {
 
     /// Reads the results of the steps. `conditions` describes how the packages were made available,
     /// as in "with the packages installed".
-    pub fn findings(&self, transcript: &Transcript, conditions: &str) -> Findings {
+    pub(crate) fn findings(&self, transcript: &Transcript, conditions: &str) -> Findings {
         let mut findings = Findings::default();
         let first_failure = self
             .commands

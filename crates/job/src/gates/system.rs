@@ -12,7 +12,7 @@ use itertools::Itertools;
 use super::unpacked::{Package, Unpacked};
 
 /// The host or root that the packages are tested on.
-pub struct System<'a> {
+pub(crate) struct System<'a> {
     pub directory: &'a Path,
     /// What messages call the system.
     pub name: &'static str,
@@ -25,7 +25,11 @@ pub struct System<'a> {
 impl<'a> System<'a> {
     /// Reads the installed packages. Those with the name of one of `dependencies` are left out,
     /// because the pool replaces them.
-    pub fn read(sandbox: &'a Settings, pool: &'a [Package], dependencies: &[Artifact]) -> Self {
+    pub(crate) fn read(
+        sandbox: &'a Settings,
+        pool: &'a [Package],
+        dependencies: &[Artifact],
+    ) -> Self {
         let environment = &sandbox.environment;
         let directory = environment.build_root();
         let mut installed = match sandbox.target.foreign() {
@@ -47,7 +51,7 @@ impl<'a> System<'a> {
     }
 
     /// Describes the mismatch if the packages cannot be tested because of their architecture.
-    pub fn architecture_mismatch(&self, release: &Unpacked) -> Option<String> {
+    pub(crate) fn architecture_mismatch(&self, release: &Unpacked) -> Option<String> {
         if self.is_managed {
             return None;
         }
@@ -59,7 +63,7 @@ impl<'a> System<'a> {
     }
 
     /// Whether a client gets this file or directory through Depends.
-    pub fn fetches(&self, path: &Path) -> bool {
+    pub(crate) fn fetches(&self, path: &Path) -> bool {
         self.fetched
             .iter()
             .filter_map(|package| package.paths.range(path.to_owned()..).next())
@@ -68,7 +72,7 @@ impl<'a> System<'a> {
 }
 
 /// Returns the candidates that depend on `package`.
-pub fn dependants_among<'a>(
+pub(crate) fn dependants_among<'a>(
     candidates: &'a [PackageInfo],
     package: &'a PackageInfo,
 ) -> impl Iterator<Item = &'a PackageInfo> {
@@ -79,7 +83,7 @@ pub fn dependants_among<'a>(
 }
 
 /// All packages that dependencies can be resolved against. A package is identified by its index.
-pub struct Universe<'a> {
+pub(crate) struct Universe<'a> {
     /// The release's packages come first, so they have the same indexes as in the release.
     pub packages: Vec<&'a PackageInfo>,
     /// The packages that have or provide each name.
@@ -94,13 +98,16 @@ struct Provider {
 
 impl<'a> Universe<'a> {
     /// Combines the release with the system's installed and fetched packages.
-    pub fn new(release: &'a Unpacked, system: &'a System) -> Self {
+    pub(crate) fn new(release: &'a Unpacked, system: &'a System) -> Self {
         let fetched = system.fetched.iter().map(|package| package.file.info());
         Self::of(release, system.installed.iter().chain(fetched))
     }
 
     /// Combines the release with other packages. The release replaces packages of the same name.
-    pub fn of(release: &'a Unpacked, others: impl IntoIterator<Item = &'a PackageInfo>) -> Self {
+    pub(crate) fn of(
+        release: &'a Unpacked,
+        others: impl IntoIterator<Item = &'a PackageInfo>,
+    ) -> Self {
         let others = others.into_iter().filter(|other| !release.has_package(&other.name));
         let packages: Vec<_> =
             release.packages.iter().map(|package| package.file.info()).chain(others).collect();
@@ -123,7 +130,7 @@ impl<'a> Universe<'a> {
     }
 
     /// Returns each dependency of a package, with the packages that meet it.
-    pub fn dependencies(&self, index: usize) -> impl Iterator<Item = (&'a str, Vec<usize>)> {
+    pub(crate) fn dependencies(&self, index: usize) -> impl Iterator<Item = (&'a str, Vec<usize>)> {
         let meeting = |relation: Relation| -> Vec<usize> {
             self.providers_of(relation.name())
                 .iter()
@@ -137,7 +144,7 @@ impl<'a> Universe<'a> {
     }
 
     /// Returns all packages that are present once this package is installed.
-    pub fn closure(&self, index: usize) -> BTreeSet<usize> {
+    pub(crate) fn closure(&self, index: usize) -> BTreeSet<usize> {
         self.reachable(index, |next| {
             self.dependencies(next).flat_map(|(_, met_by)| met_by).collect()
         })
@@ -145,7 +152,7 @@ impl<'a> Universe<'a> {
 
     /// Returns the [`Self::closure`] without regard to version constraints. A client may get
     /// another version of a package than the system has.
-    pub fn closure_in_any_version(&self, index: usize) -> BTreeSet<usize> {
+    pub(crate) fn closure_in_any_version(&self, index: usize) -> BTreeSet<usize> {
         self.reachable(index, |next| {
             self.packages[next]
                 .dependencies()
@@ -169,7 +176,7 @@ impl<'a> Universe<'a> {
     }
 
     /// Returns the names of the packages in [`Self::closure`].
-    pub fn installed_with(&self, index: usize) -> BTreeSet<&'a str> {
+    pub(crate) fn installed_with(&self, index: usize) -> BTreeSet<&'a str> {
         self.closure(index).into_iter().map(|other| self.packages[other].name.as_str()).collect()
     }
 }

@@ -38,7 +38,7 @@ impl Side<'_> {
 }
 
 /// Returns the changes that break existing programs. All other results go into `findings`.
-pub fn compare(
+pub(crate) fn compare(
     inspection: &Inspection,
     old: &Object,
     new: &Object,

@@ -20,20 +20,20 @@ use itertools::Itertools;
 
 use super::external::ExternalLibraries;
 
-pub const DEBUG_DIRECTORY: &str = "usr/lib/debug";
+pub(crate) const DEBUG_DIRECTORY: &str = "usr/lib/debug";
 
 const HEADER_EXTENSIONS: [&str; 11] =
     ["h", "hh", "hpp", "hxx", "h++", "cuh", "inl", "inc", "ipp", "tpp", "tcc"];
 
 /// Selects packages by their index in [`Unpacked::packages`].
-pub type PackageFilter<'a> = &'a dyn Fn(usize) -> bool;
+pub(crate) type PackageFilter<'a> = &'a dyn Fn(usize) -> bool;
 
-pub const ALL_PACKAGES: PackageFilter = &|_| true;
+pub(crate) const ALL_PACKAGES: PackageFilter = &|_| true;
 
 /// A release's packages, unpacked into the scratch directory. The paths of packaged files have no
 /// leading slash.
 #[derive(Default)]
-pub struct Unpacked {
+pub(crate) struct Unpacked {
     pub packages: Vec<Package>,
     /// The directory with the files, relative to the scratch directory.
     pub tree: PathBuf,
@@ -59,24 +59,24 @@ pub struct Unpacked {
 }
 
 /// A package file and its list of contents.
-pub struct Package {
+pub(crate) struct Package {
     pub file: PackageFile,
     /// The package's files and links. Directories are not listed.
     pub paths: BTreeSet<PathBuf>,
 }
 
 impl Package {
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         &self.file.name
     }
 
-    pub fn is_debug(&self) -> bool {
+    pub(crate) fn is_debug(&self) -> bool {
         self.file.kind == ArtifactKind::Debug
     }
 }
 
 /// A dynamically linked program, library or plugin.
-pub struct Object {
+pub(crate) struct Object {
     pub path: PathBuf,
     /// The index of its package in [`Unpacked::packages`].
     pub package: usize,
@@ -87,17 +87,17 @@ pub struct Object {
 
 impl Object {
     /// Returns the SONAME, or else the file name.
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         let file_name = || self.path.file_name()?.to_str();
         self.elf.soname.as_deref().or_else(file_name).unwrap_or("a file")
     }
 
-    pub fn is_program(&self) -> bool {
+    pub(crate) fn is_program(&self) -> bool {
         self.elf.kind == Kind::Program
     }
 
     /// Returns the directories that the RUNPATH names by an absolute path.
-    pub fn absolute_runpath(&self) -> Vec<PathBuf> {
+    pub(crate) fn absolute_runpath(&self) -> Vec<PathBuf> {
         let absolute = self.elf.runpath.iter().filter(|directory| directory.starts_with('/'));
         absolute.map(|directory| normalise(Path::new(directory))).collect()
     }
@@ -105,7 +105,12 @@ impl Object {
 
 impl Unpacked {
     /// Unpacks the package files into the directory `name` under `scratch`.
-    pub fn new(files: Vec<PackageFile>, scratch: &Path, name: &str, stop: &Stop) -> Result<Self> {
+    pub(crate) fn new(
+        files: Vec<PackageFile>,
+        scratch: &Path,
+        name: &str,
+        stop: &Stop,
+    ) -> Result<Self> {
         let mut tree = Unpacking { directory: scratch.join(name), ..Unpacking::default() };
         fs::create_dir(&tree.directory, 0o755)?;
         let mut packages = Vec::new();
@@ -209,7 +214,7 @@ impl Unpacked {
     }
 
     /// Records where the tests find the files of the projects in `needs`.
-    pub fn add_dependencies(&mut self, dependencies: &UnpackedDependencies) {
+    pub(crate) fn add_dependencies(&mut self, dependencies: &UnpackedDependencies) {
         self.linker_directories.extend(dependencies.linker_directories.iter().cloned());
         self.dependency_prefixes = dependencies.prefixes();
         self.dependency_pkg_config_directories = dependencies.pkg_config_directories();
@@ -217,7 +222,7 @@ impl Unpacked {
     }
 
     /// Returns the pkg-config directories of the release and of the projects in `needs`.
-    pub fn pkg_config_directories(&self) -> Vec<PathBuf> {
+    pub(crate) fn pkg_config_directories(&self) -> Vec<PathBuf> {
         let mut directories = self.directories_named("pkgconfig");
         directories.extend_from_slice(&self.dependency_pkg_config_directories);
         directories
@@ -225,7 +230,7 @@ impl Unpacked {
 
     /// Returns the public libraries by SONAME. If a library has variants for several processors,
     /// the result has the generic variant.
-    pub fn libraries(&self) -> BTreeMap<&str, &Object> {
+    pub(crate) fn libraries(&self) -> BTreeMap<&str, &Object> {
         self.objects
             .iter()
             .filter(|object| object.is_public)
@@ -235,45 +240,45 @@ impl Unpacked {
     }
 
     /// Returns the release's version, or `None` if there are no packages.
-    pub fn version(&self) -> Option<&Version> {
+    pub(crate) fn version(&self) -> Option<&Version> {
         Some(&self.packages.first()?.file.version)
     }
 
     /// Returns the release's architecture, or `None` if every package is for all architectures.
-    pub fn architecture(&self) -> Option<&str> {
+    pub(crate) fn architecture(&self) -> Option<&str> {
         self.packages
             .iter()
             .map(|package| package.file.architecture.as_str())
             .find(|architecture| *architecture != "all")
     }
 
-    pub fn package_named(&self, name: &str) -> Option<&Package> {
+    pub(crate) fn package_named(&self, name: &str) -> Option<&Package> {
         self.packages.iter().find(|package| package.name() == name)
     }
 
-    pub fn has_package(&self, name: &str) -> bool {
+    pub(crate) fn has_package(&self, name: &str) -> bool {
         self.package_named(name).is_some()
     }
 
     /// Returns every file and link, with the index of its package.
-    pub fn files(&self) -> impl Iterator<Item = (&Path, usize)> {
+    pub(crate) fn files(&self) -> impl Iterator<Item = (&Path, usize)> {
         self.packages.iter().enumerate().flat_map(|(index, package)| {
             package.paths.iter().map(move |path| (path.as_path(), index))
         })
     }
 
     /// Returns the index of the package that contains this file or link.
-    pub fn owner_of(&self, path: &Path) -> Option<usize> {
+    pub(crate) fn owner_of(&self, path: &Path) -> Option<usize> {
         self.packages.iter().position(|package| package.paths.contains(path))
     }
 
     /// Returns where a packaged file has been unpacked. No link there leads out of the tree.
-    pub fn on_disk(&self, path: &Path) -> PathBuf {
+    pub(crate) fn on_disk(&self, path: &Path) -> PathBuf {
         self.scratch.join(&self.tree).join(path)
     }
 
     /// Returns every file that a compiler may include, even if it lacks a header's extension.
-    pub fn headers(&self) -> impl Iterator<Item = &Path> {
+    pub(crate) fn headers(&self) -> impl Iterator<Item = &Path> {
         self.files().map(|(path, _)| path).filter(|path| {
             let has_extension = path.extension().is_some_and(|extension| {
                 HEADER_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
@@ -288,7 +293,7 @@ impl Unpacked {
     }
 
     /// Returns the packaged file that contains an object's debug info.
-    pub fn debug_file(&self, object: &Object) -> Option<PathBuf> {
+    pub(crate) fn debug_file(&self, object: &Object) -> Option<PathBuf> {
         let directory = Path::new(DEBUG_DIRECTORY);
         let embedded = object.elf.has_debug_info.then(|| object.path.clone());
         let by_build_id = object.elf.build_id.as_ref().and_then(|id| {
@@ -301,7 +306,7 @@ impl Unpacked {
     }
 
     /// Returns the outermost directories with this name that contain files.
-    pub fn directories_named(&self, name: &str) -> Vec<PathBuf> {
+    pub(crate) fn directories_named(&self, name: &str) -> Vec<PathBuf> {
         let directories: BTreeSet<&Path> = self
             .files()
             .filter_map(|(path, _)| {
@@ -313,12 +318,12 @@ impl Unpacked {
 
     /// Returns where [`Self::copy_package_files`] puts a package, relative to the scratch
     /// directory.
-    pub fn path_of_copy(&self, package: &Package) -> PathBuf {
+    pub(crate) fn path_of_copy(&self, package: &Package) -> PathBuf {
         format!("./{}_{}.deb", self.tree.display(), package.name()).into()
     }
 
     /// Copies the package files into the scratch directory, where a sandbox can see them.
-    pub fn copy_package_files(&self) -> Result<()> {
+    pub(crate) fn copy_package_files(&self) -> Result<()> {
         for package in &self.packages {
             let source = package.file.path();
             std::fs::copy(source, self.scratch.join(self.path_of_copy(package)))

@@ -85,7 +85,7 @@ pub struct LaunchSpec<'a> {
 }
 
 /// The local process, such as srun or ssh, through which a job runs. Dropping it ends the job.
-pub struct JobProcess {
+pub(crate) struct JobProcess {
     pub stream: BufReader<Duplex>,
     pub placement: Placement,
     /// The job's name, if it runs under Slurm.
@@ -136,7 +136,7 @@ fn cancel(job_name: &str) {
 impl JobProcess {
     /// Starts a job, and returns once it has identified itself as the same version of debwright.
     /// `on_queue` is called when the job enters Slurm's queue.
-    pub fn start(
+    pub(crate) fn start(
         spec: &LaunchSpec,
         stop: &Stop,
         on_queue: &mut dyn FnMut(&Placement) -> Result<()>,
@@ -253,7 +253,7 @@ impl JobProcess {
 
     /// Replaces an error with its real cause if the connection has broken. The exit status alone
     /// does not show that, because srun exits with 0 when its node has died.
-    pub fn explain(&mut self, error: Error, stop: &Stop) -> Error {
+    pub(crate) fn explain(&mut self, error: Error, stop: &Stop) -> Error {
         if let Err(stopped) = stop.check() {
             return stopped.into();
         }
@@ -300,7 +300,7 @@ fn queued_id(stderr: &str) -> Option<String> {
 }
 
 /// Explains which user Slurm's nodes must have.
-pub fn slurm_user_requirement() -> String {
+pub(crate) fn slurm_user_requirement() -> String {
     let name = caller();
     let id = geteuid();
     format!("every node needs the user {name} with the id {id}, because Slurm runs jobs as {name}")

@@ -18,15 +18,15 @@ use crate::{Built, JobSpec, Packaged, VerifySpec};
 
 /// The start of a job's first line, which [`VERSION`] completes. It must be the same in every
 /// version of debwright.
-pub const HELLO: &str = "debwright job ";
-pub const VERSION: &str =
+pub(crate) const HELLO: &str = "debwright job ";
+pub(crate) const VERSION: &str =
     concat!(env!("CARGO_PKG_VERSION"), " (source ", env!("SOURCE_DIGEST"), ")");
 
-pub const UNEXPECTED_RESPONSE: &str = "the job has sent an unexpected message";
+pub(crate) const UNEXPECTED_RESPONSE: &str = "the job has sent an unexpected message";
 
 /// Describes the machine that a job has started on.
 #[derive(Serialize, Deserialize)]
-pub struct Greeting {
+pub(crate) struct Greeting {
     pub architecture: String,
     pub node: String,
     pub slurm_job_id: Option<String>,
@@ -36,7 +36,7 @@ pub struct Greeting {
 
 /// Specifies where a job works.
 #[derive(Serialize, Deserialize)]
-pub struct Setup {
+pub(crate) struct Setup {
     /// The executor's `dir`.
     pub directory: PathBuf,
     /// The name under which the compile cache and the staging tree are kept for the next job.
@@ -45,7 +45,7 @@ pub struct Setup {
 
 /// A request, with the blobs that correspond to the daemon's paths in it.
 #[derive(Serialize, Deserialize)]
-pub struct Envelope {
+pub(crate) struct Envelope {
     pub request: JobRequest,
     /// A blob for each of [`JobRequest::package_paths`].
     pub packages: Vec<Blob>,
@@ -57,7 +57,7 @@ pub struct Envelope {
 
 /// A message from the job to the daemon.
 #[derive(Serialize, Deserialize)]
-pub enum FromJob {
+pub(crate) enum FromJob {
     /// The job has accepted the [`Setup`].
     Ready,
     Line(String),
@@ -70,7 +70,7 @@ pub enum FromJob {
 
 /// Something that a job needs from the daemon.
 #[derive(Serialize, Deserialize)]
-pub enum InputRequest {
+pub(crate) enum InputRequest {
     /// The daemon sends these files, which it must have offered.
     Files(Vec<Blob>),
     /// The daemon sends the files on these lines of a listing, counted from 0.
@@ -93,7 +93,7 @@ pub enum InputRequest {
 
 /// A [`crate::Runner`] method and its arguments.
 #[derive(Clone, Serialize, Deserialize)]
-pub enum JobRequest {
+pub(crate) enum JobRequest {
     Build(Box<JobSpec>),
     Package,
     Verify { spec: Box<VerifySpec>, gates: Vec<String>, packages: Vec<Artifact> },
@@ -103,7 +103,7 @@ pub enum JobRequest {
 
 /// The result of a [`crate::Runner`] method.
 #[derive(Serialize, Deserialize)]
-pub enum JobResponse {
+pub(crate) enum JobResponse {
     Built(Built),
     Packaged(Packaged),
     Verdict(Verdict),
@@ -111,14 +111,14 @@ pub enum JobResponse {
 }
 
 impl JobRequest {
-    pub fn job_spec(&mut self) -> Option<&mut JobSpec> {
+    pub(crate) fn job_spec(&mut self) -> Option<&mut JobSpec> {
         match self {
             Self::Build(spec) | Self::TryBuild(spec) => Some(spec),
             _ => None,
         }
     }
 
-    pub fn verify_spec(&mut self) -> Option<&mut VerifySpec> {
+    pub(crate) fn verify_spec(&mut self) -> Option<&mut VerifySpec> {
         match self {
             Self::Build(spec) | Self::TryBuild(spec) => Some(&mut spec.verify),
             Self::Verify { spec, .. } | Self::ProbeGates(spec) => Some(spec),
@@ -128,7 +128,7 @@ impl JobRequest {
 
     /// Returns the path of every package file in the request, with its blob if the request has
     /// the file's hash and size.
-    pub fn package_paths(&mut self) -> Vec<(&mut PathBuf, Option<Blob>)> {
+    pub(crate) fn package_paths(&mut self) -> Vec<(&mut PathBuf, Option<Blob>)> {
         let (spec, tested) = match self {
             Self::Verify { spec, packages, .. } => (&mut **spec, &mut packages[..]),
             other => match other.verify_spec() {

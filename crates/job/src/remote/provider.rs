@@ -22,7 +22,7 @@ const NOT_OFFERED: &str = "the job has asked for a file that is not meant for it
 
 /// The files and trees that have been offered to one job.
 #[derive(Default)]
-pub struct InputProvider {
+pub(crate) struct InputProvider {
     files: BTreeMap<Blob, PathBuf>,
     /// The trees by the blob of their listing, each with its name for the log.
     trees: BTreeMap<Blob, (Arc<Tree>, &'static str)>,
@@ -30,7 +30,7 @@ pub struct InputProvider {
 
 impl InputProvider {
     /// Lets the job fetch a file. The file is hashed unless its blob is already known.
-    pub fn offer_file(&mut self, path: &Path, known: Option<Blob>) -> Result<Blob> {
+    pub(crate) fn offer_file(&mut self, path: &Path, known: Option<Blob>) -> Result<Blob> {
         let blob = match known {
             Some(blob) => blob,
             None => Blob::of(path)?,
@@ -51,7 +51,12 @@ impl InputProvider {
     }
 
     /// Lets the job fetch the files of a root, and returns the blob of the root's listing.
-    pub fn offer_root(&mut self, directory: &Path, listings: &Path, stop: &Stop) -> Result<Blob> {
+    pub(crate) fn offer_root(
+        &mut self,
+        directory: &Path,
+        listings: &Path,
+        stop: &Stop,
+    ) -> Result<Blob> {
         match self.trees.values().find(|(tree, _)| tree.directory == directory) {
             Some((known, _)) => Ok(known.blob.clone()),
             None => Ok(self.offer_tree(Tree::of_root(directory, listings, stop)?.into(), "a root")),
@@ -59,7 +64,7 @@ impl InputProvider {
     }
 
     /// Writes the answer to a request into the stream.
-    pub fn answer(
+    pub(crate) fn answer(
         &mut self,
         request: InputRequest,
         inputs: &dyn Inputs,

@@ -10,15 +10,15 @@ use debwright_base::fs;
 
 /// How long an unused entry is kept. This is longer than the gap in a weekly schedule, and shorter
 /// than the month after which systemd starts to remove individual files from /var/tmp.
-pub const RETENTION: Duration = Duration::from_secs(14 * 24 * 3600);
+pub(crate) const RETENTION: Duration = Duration::from_secs(14 * 24 * 3600);
 
 /// Sets a file's access time explicitly, because many file systems do not update it on reading.
-pub fn mark_as_used(file: &Path) -> io::Result<()> {
+pub(crate) fn mark_as_used(file: &Path) -> io::Result<()> {
     File::open(file)?.set_times(FileTimes::new().set_accessed(SystemTime::now()))
 }
 
 /// Returns the time since an entry was last used, or `None` if that is unknown.
-pub fn age(path: &Path) -> Option<Duration> {
+pub(crate) fn age(path: &Path) -> Option<Duration> {
     let metadata = path.symlink_metadata().ok()?;
     let time = if metadata.is_dir() { metadata.modified() } else { metadata.accessed() };
     time.ok()?.elapsed().ok()
@@ -26,7 +26,7 @@ pub fn age(path: &Path) -> Option<Duration> {
 
 /// Removes a directory's entries that are older than `limit`. An entry that cannot be removed is
 /// left for the next time.
-pub fn remove(directory: &Path, limit: Duration) {
+pub(crate) fn remove(directory: &Path, limit: Duration) {
     for entry in std::fs::read_dir(directory).into_iter().flatten().flatten() {
         let path = entry.path();
         if age(&path).is_none_or(|age| age < limit) {

@@ -34,40 +34,40 @@ const STORE_DIRECTORY: &str = "debwright-store";
 const HOUR: Duration = Duration::from_secs(3600);
 
 /// The store in an executor's `dir`.
-pub struct Store {
+pub(crate) struct Store {
     pub top: PathBuf,
 }
 
 /// A directory that is not pruned while this value exists.
-pub struct LockedDirectory {
+pub(crate) struct LockedDirectory {
     pub path: PathBuf,
     _lock: File,
 }
 
 /// How a tree gets its files from the store.
 #[derive(Clone, Copy, PartialEq)]
-pub enum FileSharing {
+pub(crate) enum FileSharing {
     Copy,
     /// Files are hard-linked where possible. This is only safe if nothing writes to the tree.
     HardLink,
 }
 
 /// A job's record that it is the newest job with its name.
-pub struct Claim {
+pub(crate) struct Claim {
     file: PathBuf,
     id: String,
 }
 
 impl Claim {
     /// Whether a later job has claimed the same name.
-    pub fn is_superseded(&self) -> bool {
+    pub(crate) fn is_superseded(&self) -> bool {
         std::fs::read_to_string(&self.file).is_ok_and(|owner| owner != self.id)
     }
 }
 
 impl Store {
     /// Opens or creates the store. Fails unless only the current user controls `dir`.
-    pub fn open(dir: &Path) -> Result<Self> {
+    pub(crate) fn open(dir: &Path) -> Result<Self> {
         let context = || format!("cannot use the executor's dir {}", dir.display());
         DirBuilder::new().recursive(true).mode(0o700).create(dir).with_context(context)?;
         let real_path = dir.canonicalize().with_context(context)?;
@@ -82,7 +82,7 @@ impl Store {
 
     /// Removes unused entries. The caches are searched at most once an hour. If the disk is nearly
     /// full, only entries that were used in the last hour are kept.
-    pub fn prune(&self) -> Result<()> {
+    pub(crate) fn prune(&self) -> Result<()> {
         // The delay covers the moment between creating a directory and locking it.
         pruning::remove(&self.top.join("running"), Duration::from_secs(10));
         let stamp = self.top.join("pruned");
@@ -100,7 +100,7 @@ impl Store {
     }
 
     /// Locks a directory for this job alone. Waits if an earlier job still has the lock.
-    pub fn lock_directory(
+    pub(crate) fn lock_directory(
         &self,
         kind: &str,
         name: &str,
@@ -123,7 +123,7 @@ impl Store {
 
     /// Records that the job `id` is the newest job with this name. The daemon runs only one job
     /// with each name at a time, so any earlier job is an orphan.
-    pub fn claim(&self, name: &str, id: &str) -> Result<Claim> {
+    pub(crate) fn claim(&self, name: &str, id: &str) -> Result<Claim> {
         let directory = self.top.join("kept").join(name);
         fs::create_dir(&directory, 0o700)?;
         let file = directory.join("owner");
@@ -134,19 +134,19 @@ impl Store {
     }
 
     /// Returns the path at which a blob is stored.
-    pub fn path_of(&self, blob: &Blob) -> PathBuf {
+    pub(crate) fn path_of(&self, blob: &Blob) -> PathBuf {
         self.top.join("files").join(&blob.sha256)
     }
 
     /// Whether the store has a blob. This verifies the hash, because files are not synced to disk.
-    pub fn has(&self, blob: &Blob) -> bool {
+    pub(crate) fn has(&self, blob: &Blob) -> bool {
         let path = self.path_of(blob);
         pruning::mark_as_used(&path).is_ok() && Blob::of(&path).is_ok_and(|found| found == *blob)
     }
 
     /// Stores the next file in the stream. The file gets the mode and time of `kind`, so that a
     /// root can use a hard link to it.
-    pub fn receive(
+    pub(crate) fn receive(
         &self,
         receiver: &mut Receiver,
         stream: &mut dyn Read,
@@ -164,7 +164,7 @@ impl Store {
     }
 
     /// Adds a file that this job has made, so that the daemon does not have to send it back.
-    pub fn add_local_file(&self, path: &Path, blob: &Blob) -> Result<()> {
+    pub(crate) fn add_local_file(&self, path: &Path, blob: &Blob) -> Result<()> {
         match std::fs::hard_link(path, self.path_of(blob)) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => Ok(()),
             linked => Ok(linked?),
@@ -173,7 +173,7 @@ impl Store {
 
     /// Returns the root with this listing. If the root does not exist yet, `fetch` must bring its
     /// files into the store.
-    pub fn root(
+    pub(crate) fn root(
         &self,
         listing: &Blob,
         stop: &Stop,
@@ -210,7 +210,7 @@ impl Store {
     }
 
     /// Creates the tree of a listing under `top`. All of its files must be in the store.
-    pub fn write_tree(
+    pub(crate) fn write_tree(
         &self,
         listing: &Blob,
         top: &Path,

@@ -31,7 +31,7 @@ const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 const ABANDONED_AFTER: Duration = Duration::from_hours(6);
 
 /// The job's connection to the daemon, through standard input and output.
-pub struct Connection {
+pub(crate) struct Connection {
     input: Mutex<Input>,
     pub output: Output,
     /// When the job last sent a heartbeat.
@@ -40,7 +40,7 @@ pub struct Connection {
 
 /// Standard output. Each write is complete and is not interleaved with those of other threads.
 #[derive(Clone)]
-pub struct Output(Arc<Mutex<File>>);
+pub(crate) struct Output(Arc<Mutex<File>>);
 
 impl Write for Output {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
@@ -85,7 +85,7 @@ impl Read for Input {
 impl Connection {
     /// Writes `hello` and starts the background threads. From then on, the job is stopped when
     /// either stream ends.
-    pub fn open(hello: &str, stop: &Stop) -> Result<Self> {
+    pub(crate) fn open(hello: &str, stop: &Stop) -> Result<Self> {
         let stdout = File::from(io::stdout().as_fd().try_clone_to_owned()?);
         let mut output = Output(Arc::new(stdout.into()));
         output.write_all(hello.as_bytes())?;
@@ -128,7 +128,11 @@ impl Connection {
     /// Ends this process once the job is abandoned or `is_replaced` returns true. That is how an
     /// orphaned job learns that its connection is dead. Requesting a stop is not enough, because
     /// the job may be blocked on a write.
-    pub fn exit_when_orphaned(&self, is_replaced: impl Fn() -> bool + Send + 'static, stop: &Stop) {
+    pub(crate) fn exit_when_orphaned(
+        &self,
+        is_replaced: impl Fn() -> bool + Send + 'static,
+        stop: &Stop,
+    ) {
         let last_heartbeat = self.last_heartbeat.clone();
         let stop = stop.clone();
         std::thread::spawn(move || {
@@ -147,11 +151,11 @@ impl Connection {
         self.input.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn send(&self, message: &impl Serialize) -> Result<()> {
+    pub(crate) fn send(&self, message: &impl Serialize) -> Result<()> {
         wire::send(&mut self.output.clone(), message)
     }
 
-    pub fn receive<T: DeserializeOwned>(&self) -> Result<T> {
+    pub(crate) fn receive<T: DeserializeOwned>(&self) -> Result<T> {
         wire::receive(&mut *self.input())
     }
 
@@ -163,7 +167,7 @@ impl Connection {
 }
 
 /// The inputs of a job that cannot read the daemon's state directory.
-pub struct RemoteInputs<'a> {
+pub(crate) struct RemoteInputs<'a> {
     pub connection: &'a Connection,
     pub store: &'a Store,
     /// The executor's own package lists. A job without a root uses them, because it builds for the
@@ -174,7 +178,7 @@ pub struct RemoteInputs<'a> {
 
 impl RemoteInputs<'_> {
     /// Fetches the blobs that the store lacks, and returns the paths of all of them in the store.
-    pub fn fetch_files(&self, blobs: &[Blob]) -> Result<Vec<PathBuf>> {
+    pub(crate) fn fetch_files(&self, blobs: &[Blob]) -> Result<Vec<PathBuf>> {
         let missing: Vec<_> =
             blobs.iter().sorted().dedup().filter(|blob| !self.store.has(blob)).cloned().collect();
         if !missing.is_empty() {
@@ -189,7 +193,7 @@ impl RemoteInputs<'_> {
     }
 
     /// Fetches a listing, and those of its files that the store lacks.
-    pub fn fetch_tree(&self, listing: &Blob) -> Result<()> {
+    pub(crate) fn fetch_tree(&self, listing: &Blob) -> Result<()> {
         let file = self.fetch_files(std::slice::from_ref(listing))?.remove(0);
         let mut seen = BTreeSet::new();
         let mut lines = BTreeSet::new();

@@ -37,10 +37,10 @@ pub struct Tree {
 
 /// One line of a listing.
 #[derive(Serialize, Deserialize)]
-pub struct Entry(pub EncodedPath, pub Kind);
+pub(crate) struct Entry(pub EncodedPath, pub Kind);
 
 #[derive(Serialize, Deserialize)]
-pub enum Kind {
+pub(crate) enum Kind {
     Directory { mode: u32 },
     File { mode: u32, time: SystemTime, blob: Blob },
     Link { target: EncodedPath, time: SystemTime },
@@ -48,7 +48,7 @@ pub enum Kind {
 
 /// A percent-encoded path, because a path does not have to be UTF-8.
 #[derive(Serialize, Deserialize)]
-pub struct EncodedPath(String);
+pub(crate) struct EncodedPath(String);
 
 impl EncodedPath {
     fn encode(path: &Path) -> Self {
@@ -56,7 +56,7 @@ impl EncodedPath {
         Self(percent_encode(path.as_os_str().as_bytes(), ESCAPED).to_string())
     }
 
-    pub fn decode(&self) -> PathBuf {
+    pub(crate) fn decode(&self) -> PathBuf {
         OsString::from_vec(percent_decode_str(&self.0).collect()).into()
     }
 }
@@ -142,7 +142,7 @@ fn write_listing(
 }
 
 /// Reads the entries of a listing, each with the number of its line.
-pub fn entries(listing: &Path) -> Result<impl Iterator<Item = Result<(u32, Entry)>>> {
+pub(crate) fn entries(listing: &Path) -> Result<impl Iterator<Item = Result<(u32, Entry)>>> {
     let file = File::open(listing).with_context(|| format!("cannot read {}", listing.display()))?;
     let lines = (0..).zip(BufReader::new(file).lines());
     Ok(lines.map(|(number, line)| Ok((number, serde_json::from_str(&line?)?))))

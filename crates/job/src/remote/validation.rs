@@ -23,21 +23,21 @@ const MAX_TEXT_BYTES: usize = 20_000;
 const MAX_PACKAGE_BYTES: u64 = 10_000_000_000;
 
 /// The target and version that a build's packages must have, and the directory that they go to.
-pub struct ExpectedPackages {
+pub(crate) struct ExpectedPackages {
     target: TargetName,
     version: Version,
     out: PathBuf,
 }
 
 impl ExpectedPackages {
-    pub fn of(spec: &JobSpec) -> Self {
+    pub(crate) fn of(spec: &JobSpec) -> Self {
         let target = spec.verify.sandbox.target.clone();
         Self { target, version: spec.version.clone(), out: spec.output_directory.clone() }
     }
 }
 
 /// Whether a text is a valid package name, which also makes it safe in a path or a pattern.
-pub fn is_package_name(name: &str) -> bool {
+pub(crate) fn is_package_name(name: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
     name.len() <= 200
         && name.starts_with(is_plain)
@@ -45,13 +45,13 @@ pub fn is_package_name(name: &str) -> bool {
 }
 
 /// Limits the length of a text, and removes characters that could control a terminal.
-pub fn sanitize(text: &str) -> String {
+pub(crate) fn sanitize(text: &str) -> String {
     let text = &text[..text.floor_char_boundary(MAX_TEXT_BYTES)];
     text.chars().filter(|c| !c.is_control() || "\n\t".contains(*c)).collect()
 }
 
 /// Turns the job's diagnostic into an error that is safe to show.
-pub fn sanitize_error(mut diagnostic: Diagnostic) -> anyhow::Error {
+pub(crate) fn sanitize_error(mut diagnostic: Diagnostic) -> anyhow::Error {
     diagnostic.message = sanitize(&diagnostic.message);
     diagnostic.command = diagnostic.command.as_deref().map(sanitize);
     diagnostic.hints.rewrite(sanitize);
@@ -63,7 +63,7 @@ pub fn sanitize_error(mut diagnostic: Diagnostic) -> anyhow::Error {
 }
 
 /// Validates a response to `request`, and receives any package files that follow it in the stream.
-pub fn accept_response(
+pub(crate) fn accept_response(
     mut response: JobResponse,
     request: &JobRequest,
     expected: Option<&ExpectedPackages>,

@@ -26,17 +26,17 @@ const PIECE_SIZE: usize = 128 << 10;
 
 /// Identifies a file by its content, which is the same on both machines.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub struct Blob {
+pub(crate) struct Blob {
     pub sha256: String,
     pub size: u64,
 }
 
 impl Blob {
-    pub fn of(path: &Path) -> Result<Self> {
+    pub(crate) fn of(path: &Path) -> Result<Self> {
         Ok(Self { sha256: fs::sha256(path)?, size: path.metadata()?.len() })
     }
 
-    pub fn of_package(package: &Artifact) -> Self {
+    pub(crate) fn of_package(package: &Artifact) -> Self {
         Self { sha256: package.sha256.clone(), size: package.size }
     }
 }
@@ -73,15 +73,15 @@ fn read_frame(stream: &mut dyn Read, expected_kind: u8, limit: usize) -> Result<
     }
 }
 
-pub fn send_heartbeat(stream: &mut dyn Write) -> Result<()> {
+pub(crate) fn send_heartbeat(stream: &mut dyn Write) -> Result<()> {
     write_frame(stream, HEARTBEAT, &[])
 }
 
-pub fn send(stream: &mut dyn Write, message: &impl Serialize) -> Result<()> {
+pub(crate) fn send(stream: &mut dyn Write, message: &impl Serialize) -> Result<()> {
     write_frame(stream, MESSAGE, &serde_json::to_vec(message)?)
 }
 
-pub fn receive<T: DeserializeOwned>(stream: &mut dyn Read) -> Result<T> {
+pub(crate) fn receive<T: DeserializeOwned>(stream: &mut dyn Read) -> Result<T> {
     let bytes = read_frame(stream, MESSAGE, MAX_MESSAGE)?;
     // The parser's error is truncated, because it could quote the whole message.
     serde_json::from_slice(&bytes)
@@ -89,14 +89,14 @@ pub fn receive<T: DeserializeOwned>(stream: &mut dyn Read) -> Result<T> {
 }
 
 /// Sends files whose sizes the receiver already knows.
-pub struct Sender(zstd::bulk::Compressor<'static>);
+pub(crate) struct Sender(zstd::bulk::Compressor<'static>);
 
 impl Sender {
-    pub fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         Ok(Self(zstd::bulk::Compressor::new(1)?))
     }
 
-    pub fn send(&mut self, stream: &mut dyn Write, path: &Path, size: u64) -> Result<()> {
+    pub(crate) fn send(&mut self, stream: &mut dyn Write, path: &Path, size: u64) -> Result<()> {
         let context = || format!("cannot read {}", path.display());
         let mut file = File::open(path).with_context(context)?;
         let mut remaining = size;
@@ -112,15 +112,20 @@ impl Sender {
 }
 
 /// Receives the files that a [`Sender`] sends.
-pub struct Receiver(zstd::bulk::Decompressor<'static>);
+pub(crate) struct Receiver(zstd::bulk::Decompressor<'static>);
 
 impl Receiver {
-    pub fn new() -> Result<Self> {
+    pub(crate) fn new() -> Result<Self> {
         Ok(Self(zstd::bulk::Decompressor::new()?))
     }
 
     /// Writes the next file in the stream to `file`. Fails unless its size and hash match `blob`.
-    pub fn receive(&mut self, stream: &mut dyn Read, blob: &Blob, file: &mut File) -> Result<()> {
+    pub(crate) fn receive(
+        &mut self,
+        stream: &mut dyn Read,
+        blob: &Blob,
+        file: &mut File,
+    ) -> Result<()> {
         let mut remaining = blob.size;
         let mut hasher = Sha256::new();
         while remaining > 0 {

@@ -9,7 +9,7 @@ use super::project::Project;
 use crate::ProjectName;
 
 /// Returns a message for each dependency that is unknown or lacks a target, and for a cycle.
-pub fn problems(config: &Config, project: &Project) -> Vec<String> {
+pub(crate) fn problems(config: &Config, project: &Project) -> Vec<String> {
     let name = &project.name;
     let mut problems: Vec<_> = project
         .needs

@@ -11,13 +11,13 @@ use super::unknown::UnknownKey;
 const MAX_PROBLEMS: usize = 50;
 
 /// The byte range in the file that is wrong, and a message.
-pub type Problem = (Range<usize>, String);
+pub(crate) type Problem = (Range<usize>, String);
 
 /// Returns the config, if one can be made, and all problems.
 ///
 /// Serde stops at the first error. To find the other errors, this function removes the offending
 /// key and starts again.
-pub fn deserialize(mut document: Spanned<DeTable>) -> (Option<Config>, Vec<Problem>) {
+pub(crate) fn deserialize(mut document: Spanned<DeTable>) -> (Option<Config>, Vec<Problem>) {
     let mut problems = Vec::new();
     // Keys that were removed here, or that a misspelt key was meant to be. Their absence is not
     // reported again.
@@ -133,7 +133,7 @@ fn encloses(outer: Range<usize>, inner: &Range<usize>) -> bool {
 
 /// Returns the byte range of the value at a dotted path, such as `project.a.build.args` or
 /// `webhook.0.url`. If only the start of the path exists, the range is that of the start.
-pub fn span_of(value: &DeValue, keys: &str) -> Option<Range<usize>> {
+pub(crate) fn span_of(value: &DeValue, keys: &str) -> Option<Range<usize>> {
     let children: Vec<(String, &Spanned<DeValue>)> = match value {
         DeValue::Table(table) => {
             table.iter().map(|(key, value)| (key.get_ref().to_string(), value)).collect()

@@ -22,7 +22,7 @@ type Distributions = BTreeMap<DistributionName, Distribution>;
 
 /// Fills in the fields that serde skips: each project's name, recipe and targets, and the
 /// dependency graph. Returns the problems that it finds.
-pub fn complete(config: &mut Config, document: &Spanned<DeTable>) -> Vec<Problem> {
+pub(crate) fn complete(config: &mut Config, document: &Spanned<DeTable>) -> Vec<Problem> {
     let mut problems = Vec::new();
     for (name, distribution) in &config.distributions {
         for (key, message) in distribution.problems() {

@@ -23,7 +23,7 @@ pub struct Series {
     pub named: BTreeSet<String>,
 }
 
-pub fn has_placeholder(text: &str) -> bool {
+pub(crate) fn has_placeholder(text: &str) -> bool {
     PLACEHOLDERS.iter().any(|placeholder| text.contains(placeholder))
 }
 
@@ -46,7 +46,7 @@ fn numbers_of(version: &Version) -> [u64; 3] {
 
 /// Fills in the placeholders in the keys and values of a raw `package` table. Descriptions are left
 /// as they are.
-pub fn fill_table(value: &mut Value, version: &Version) {
+pub(crate) fn fill_table(value: &mut Value, version: &Version) {
     match value {
         Value::String(text) => *text = fill(text, numbers_of(version)),
         Value::Array(items) => {

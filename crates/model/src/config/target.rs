@@ -28,7 +28,7 @@ pub struct Target {
 // The inner keys are validated after they have been merged into the project's own tables.
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
 #[expect(dead_code, reason = "the struct only declares which keys an `on` table may have")]
-pub struct On {
+pub(crate) struct On {
     /// Any keys of the `build` table, which override the project's for these targets.
     ///
     /// Default: none.
@@ -55,7 +55,7 @@ pub struct On {
 /// its span in the file.
 ///
 /// Also returns the conflicts, each as the dotted path of a key in the project and a message.
-pub fn merged<'a>(
+pub(crate) fn merged<'a>(
     project: &DeTable<'a>,
     target: &TargetName,
 ) -> (DeTable<'a>, Vec<(String, String)>) {
@@ -107,7 +107,7 @@ fn is_epoch(key: &str) -> bool {
 }
 
 /// Converts a value with spans into a plain TOML value.
-pub fn to_value(value: &Spanned<DeValue>) -> Option<toml::Value> {
+pub(crate) fn to_value(value: &Spanned<DeValue>) -> Option<toml::Value> {
     toml::Value::deserialize(toml::de::ValueDeserializer::from(value.clone())).ok()
 }
 

@@ -10,10 +10,10 @@ use toml::de::{DeTable, DeValue};
 const SCHEMA: &str = include_str!("../../../../docs/schemas/config.json");
 
 /// An unknown key, as the table names and array indexes that lead to it.
-pub struct UnknownKey(Vec<String>);
+pub(crate) struct UnknownKey(Vec<String>);
 
 impl UnknownKey {
-    pub fn at(mut path: &Path) -> Self {
+    pub(crate) fn at(mut path: &Path) -> Self {
         let mut names = Vec::new();
         loop {
             path = match path {
@@ -34,7 +34,7 @@ impl UnknownKey {
     }
 
     /// Returns the byte range of the key in the file.
-    pub fn span(&self, document: &DeTable) -> Option<Range<usize>> {
+    pub(crate) fn span(&self, document: &DeTable) -> Option<Range<usize>> {
         let (key, tables) = self.0.split_last()?;
         let mut value = &DeValue::Table(document.clone());
         for name in tables {
@@ -47,7 +47,7 @@ impl UnknownKey {
     }
 
     /// Returns the error message, and the key that the message suggests.
-    pub fn explain(&self) -> (String, Option<String>) {
+    pub(crate) fn explain(&self) -> (String, Option<String>) {
         let schema: Value = serde_json::from_str(SCHEMA).unwrap_or_default();
         let (key, tables) = match self.0.split_last() {
             Some((key, tables)) => (key.as_str(), tables),

@@ -165,6 +165,6 @@ impl TryFrom<Vec<String>> for Globs {
 }
 
 /// The default of a key that is on unless it is set to `false`.
-pub fn default_true() -> bool {
+pub(crate) fn default_true() -> bool {
     true
 }

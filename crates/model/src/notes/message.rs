@@ -105,7 +105,7 @@ fn is_part_of_a_name(after: &str) -> bool {
 }
 
 /// A parsed commit message.
-pub struct Message {
+pub(crate) struct Message {
     pub summary: String,
     pub tickets: Vec<Ticket>,
     pub reviews: Vec<String>,
@@ -119,7 +119,7 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn parse(bytes: &[u8], config: &Settings) -> Self {
+    pub(crate) fn parse(bytes: &[u8], config: &Settings) -> Self {
         let decoded = text::decode(bytes).replace("\r\n", "\n");
         let all_lines = decoded.split(['\n', '\r']).map(|line| text::line(line, 2000));
         let (copy_markers, lines): (Vec<_>, Vec<_>) =

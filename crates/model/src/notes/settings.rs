@@ -26,7 +26,7 @@ pub struct Settings {
 
 impl Settings {
     /// Returns the link to a ticket, if the config has a URL for its tracker.
-    pub fn ticket_url(&self, tracker: &str, number: &str) -> Option<String> {
+    pub(crate) fn ticket_url(&self, tracker: &str, number: &str) -> Option<String> {
         let mut patterns = self.ticket_urls.iter();
         let (_, pattern) = patterns.find(|(key, _)| key.as_str().eq_ignore_ascii_case(tracker))?;
         Some(url::Url::parse(&pattern.as_str().replace("{number}", number)).ok()?.into())

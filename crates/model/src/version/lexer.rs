@@ -2,7 +2,7 @@
 
 /// One code unit of the file, with its byte offset. Anything outside ASCII becomes `OTHER`.
 #[derive(Clone, Copy)]
-pub struct Unit {
+pub(crate) struct Unit {
     pub ascii: u8,
     pub offset: u32,
 }
@@ -12,13 +12,13 @@ const VERTICAL_TAB: u8 = 0x0b;
 
 /// How the file stores an ASCII character: in `width` bytes, with the value in the byte at `low`.
 #[derive(Clone, Copy)]
-pub struct Encoding {
+pub(crate) struct Encoding {
     pub width: usize,
     pub low: usize,
 }
 
 /// A decoded source file.
-pub struct Text {
+pub(crate) struct Text {
     pub encoding: Encoding,
     /// The code units, without the BOM and without backslash-newline pairs.
     pub units: Vec<Unit>,
@@ -26,16 +26,16 @@ pub struct Text {
 }
 
 #[derive(Clone, Copy)]
-pub struct Token<'a>(pub &'a [Unit]);
+pub(crate) struct Token<'a>(pub &'a [Unit]);
 
 impl Token<'_> {
-    pub fn is(self, text: &str) -> bool {
+    pub(crate) fn is(self, text: &str) -> bool {
         self.0.iter().map(|unit| unit.ascii).eq(text.bytes())
     }
 
     /// Returns the token's text. Error messages quote it, so anything but printable ASCII becomes
     /// `?`.
-    pub fn text(self) -> String {
+    pub(crate) fn text(self) -> String {
         let shown = |ascii| if matches!(ascii, b' '..=b'~') { char::from(ascii) } else { '?' };
         self.0.iter().map(|unit| shown(unit.ascii)).collect()
     }
@@ -43,7 +43,7 @@ impl Token<'_> {
 
 impl Text {
     /// Decodes a file according to its BOM. `bytes` must be shorter than 4 GiB.
-    pub fn decode(bytes: &[u8]) -> Self {
+    pub(crate) fn decode(bytes: &[u8]) -> Self {
         let (bom, width, low) = match bytes {
             [0xef, 0xbb, 0xbf, ..] => (3, 1, 0),
             [0xff, 0xfe, 0, 0, ..] => (4, 4, 0),
@@ -84,13 +84,13 @@ impl Text {
     }
 
     /// Returns the number of the line on which a token starts, counted from 1.
-    pub fn line(&self, token: Token) -> usize {
+    pub(crate) fn line(&self, token: Token) -> usize {
         let offset = token.0.first().map_or(0, |unit| unit.offset);
         self.line_starts.partition_point(|&start| start <= offset)
     }
 
     /// Returns the tokens of each logical line, without comments.
-    pub fn lines(&self) -> Vec<Vec<Token<'_>>> {
+    pub(crate) fn lines(&self) -> Vec<Vec<Token<'_>>> {
         let mut lines = Vec::new();
         let mut line = Vec::new();
         let mut rest = &self.units[..];

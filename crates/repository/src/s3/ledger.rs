@@ -17,7 +17,7 @@ use crate::settings::Settings;
 
 /// The contents of `ledger.json`. Each bucket and prefix has its own ledger.
 #[derive(Default, Serialize, Deserialize)]
-pub struct Ledger {
+pub(crate) struct Ledger {
     #[serde(skip)]
     directory: PathBuf,
     /// Whether the bucket has been listed since this ledger was created.
@@ -33,20 +33,20 @@ pub struct Ledger {
 
 impl Ledger {
     /// Reads the ledger. A missing or damaged ledger counts as empty.
-    pub fn read(settings: &Settings, bucket: &Bucket) -> Self {
+    pub(crate) fn read(settings: &Settings, bucket: &Bucket) -> Self {
         let directory =
             settings.state.path().join("apt-s3").join(&sha256(bucket.identity().as_bytes())[..16]);
         let stored = std::fs::read(directory.join("ledger.json")).unwrap_or_default();
         Self { directory, ..serde_json::from_slice(&stored).unwrap_or_default() }
     }
 
-    pub fn save(&self) -> Result<()> {
+    pub(crate) fn save(&self) -> Result<()> {
         fs::create_dir(&self.uploads(), 0o700)?;
         fs::write_atomic(&self.directory.join("ledger.json"), &serde_json::to_vec(self)?, 0o600)
     }
 
     /// Returns the directory that contains a record of each unfinished multipart upload.
-    pub fn uploads(&self) -> PathBuf {
+    pub(crate) fn uploads(&self) -> PathBuf {
         self.directory.join("uploads")
     }
 }

@@ -5,4 +5,5 @@ mod survey;
 mod sync;
 mod upload;
 
-pub use sync::{SyncMode, check_bucket, sync};
+pub(crate) use sync::sync;
+pub use sync::{SyncMode, check_bucket};

@@ -25,10 +25,10 @@ use crate::settings::Settings;
 use crate::suite::{self, CATALOG, DISTS, Suite};
 
 /// The hash and the size of each file, by its path relative to the top-level directory.
-pub type Files = BTreeMap<String, (String, u64)>;
+pub(crate) type Files = BTreeMap<String, (String, u64)>;
 
 /// A channel's head in the bucket.
-pub struct RemoteHead {
+pub(crate) struct RemoteHead {
     pub sha256: String,
     pub etag: String,
     /// The earliest time at which the head may be replaced. apt treats a head as unchanged if its
@@ -38,7 +38,7 @@ pub struct RemoteHead {
 
 /// The files of the local repositories and of the bucket.
 #[derive(Default)]
-pub struct Survey {
+pub(crate) struct Survey {
     /// The files that the local channels list, including `key.asc` but not the heads.
     pub local: Files,
     /// The files that the bucket's channels list, including `key.asc` but not the heads.
@@ -58,7 +58,7 @@ struct Surveyor<'a> {
 impl Survey {
     /// Surveys all repositories. Fails if a repository in the bucket belongs to someone else, or is
     /// ahead of the local repository.
-    pub fn take(settings: &Settings, bucket: &Bucket, ledger: &Ledger) -> Result<Self> {
+    pub(crate) fn take(settings: &Settings, bucket: &Bucket, ledger: &Ledger) -> Result<Self> {
         let keys = &keys::own_keys(settings)?.into_iter().map(|key| key.certificate).collect_vec();
         let mut survey = Self::default();
         for settings in settings.all() {

@@ -69,7 +69,7 @@ pub fn check_bucket(settings: &Settings, table: &S3, stop: &Stop) -> Result<()> 
 
 /// Brings the bucket up to date, and returns a summary for the user. The caller must hold the
 /// repository's lock.
-pub fn sync(settings: &Settings, table: &S3, mode: SyncMode, stop: &Stop) -> Result<String> {
+pub(crate) fn sync(settings: &Settings, table: &S3, mode: SyncMode, stop: &Stop) -> Result<String> {
     let bucket = Bucket::new(table, stop)?;
     let ledger = Ledger::read(settings, &bucket);
     let survey = Survey::take(settings, &bucket, &ledger)?;

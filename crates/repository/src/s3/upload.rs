@@ -16,7 +16,7 @@ use rusty_s3::actions::CreateMultipartUpload;
 use crate::bucket::{self, Bucket, Changed, Headers, NoSuchKey, NotImplemented, Payload, header};
 
 /// The header that contains an object's hash. It also marks the object as written by debwright.
-pub const HASH_HEADER: &str = "x-amz-meta-debwright-sha256";
+pub(crate) const HASH_HEADER: &str = "x-amz-meta-debwright-sha256";
 /// The size of one part, which is the most that a failure can waste. S3 allows 10,000 parts, which
 /// is more than any `.deb` needs.
 const PART_SIZE: u64 = 16 << 20;
@@ -39,7 +39,7 @@ pub struct Upload<'a> {
 }
 
 /// Whether the file at a path keeps the same bytes for as long as it exists.
-pub fn is_immutable(path: &str) -> bool {
+pub(crate) fn is_immutable(path: &str) -> bool {
     path.ends_with("deb") || path.contains("/by-hash/")
 }
 
@@ -201,7 +201,7 @@ impl Bucket {
     }
 
     /// Aborts the multipart uploads that were interrupted. Their parts cost money until then.
-    pub fn abort_unfinished_uploads(&self, records: &Path) -> Result<()> {
+    pub(crate) fn abort_unfinished_uploads(&self, records: &Path) -> Result<()> {
         for record in std::fs::read_dir(records)?.flatten().map(|entry| entry.path()) {
             if let Ok((key, id)) =
                 serde_json::from_slice::<(String, String)>(&std::fs::read(&record)?)

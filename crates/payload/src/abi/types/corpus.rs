@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use itertools::Itertools;
 
 /// An index into [`Corpus::types`].
-pub type TypeId = usize;
+pub(crate) type TypeId = usize;
 
 /// The nesting limit for types. No real type is nested deeper, and the limit ends cycles in damaged
 /// debug info.
-pub const MAX_DEPTH: usize = 64;
+pub(crate) const MAX_DEPTH: usize = 64;
 
 /// The exports of one library, and every type that they refer to.
 #[derive(Default)]

@@ -8,14 +8,14 @@ use gimli::{AttributeValue, DwAt, DwTag, Dwarf, Operation, UnitOffset, UnitRef, 
 
 use super::corpus::MAX_DEPTH;
 
-pub type Bytes<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;
+pub(crate) type Bytes<'a> = gimli::EndianSlice<'a, gimli::RunTimeEndian>;
 
 /// The location of an entry: the number of its unit, and its offset in that unit.
-pub type Location = (usize, UnitOffset);
+pub(crate) type Location = (usize, UnitOffset);
 
 /// All compilation units and type units of one library.
 #[derive(Default)]
-pub struct Units<'a> {
+pub(crate) struct Units<'a> {
     all: Vec<(&'a Dwarf<Bytes<'a>>, gimli::Unit<Bytes<'a>>)>,
     /// The units of `.debug_info` in the supplementary file, which `dwz` creates for debug info
     /// that several files share.
@@ -34,14 +34,14 @@ struct UnitStart {
 
 /// A debugging information entry, with the context that is needed to follow its references.
 #[derive(Clone)]
-pub struct Entry<'a> {
+pub(crate) struct Entry<'a> {
     pub units: &'a Units<'a>,
     pub unit: usize,
     pub raw: gimli::DebuggingInformationEntry<Bytes<'a>>,
 }
 
 impl<'a> Units<'a> {
-    pub fn new(dwarf: &'a Dwarf<Bytes<'a>>) -> Result<Self> {
+    pub(crate) fn new(dwarf: &'a Dwarf<Bytes<'a>>) -> Result<Self> {
         let mut units = Self::default();
         if let Some(shared) = dwarf.sup() {
             units.shared_starts = units.add_file(shared)?;
@@ -67,16 +67,16 @@ impl<'a> Units<'a> {
         Ok(starts)
     }
 
-    pub fn count(&self) -> usize {
+    pub(crate) fn count(&self) -> usize {
         self.all.len()
     }
 
-    pub fn get(&self, number: usize) -> UnitRef<'_, Bytes<'a>> {
+    pub(crate) fn get(&self, number: usize) -> UnitRef<'_, Bytes<'a>> {
         let (dwarf, unit) = &self.all[number];
         unit.unit_ref(dwarf)
     }
 
-    pub fn entry(&'a self, (unit, offset): Location) -> Result<Entry<'a>> {
+    pub(crate) fn entry(&'a self, (unit, offset): Location) -> Result<Entry<'a>> {
         Ok(Entry { units: self, unit, raw: self.get(unit).entry(offset)? })
     }
 
@@ -99,31 +99,31 @@ impl<'a> Units<'a> {
 }
 
 impl<'a> Entry<'a> {
-    pub fn location(&self) -> Location {
+    pub(crate) fn location(&self) -> Location {
         (self.unit, self.raw.offset())
     }
 
-    pub fn tag(&self) -> DwTag {
+    pub(crate) fn tag(&self) -> DwTag {
         self.raw.tag()
     }
 
-    pub fn has(&self, name: DwAt) -> bool {
+    pub(crate) fn has(&self, name: DwAt) -> bool {
         self.raw.has_attr(name)
     }
 
     /// Returns the value of an attribute that is an unsigned number.
-    pub fn number(&self, name: DwAt) -> Option<u64> {
+    pub(crate) fn number(&self, name: DwAt) -> Option<u64> {
         self.raw.attr(name)?.udata_value()
     }
 
     /// Returns the value of an attribute that is a string.
-    pub fn text(&self, name: DwAt) -> Result<Option<Cow<'a, str>>> {
+    pub(crate) fn text(&self, name: DwAt) -> Result<Option<Cow<'a, str>>> {
         let Some(value) = self.raw.attr_value(name) else { return Ok(None) };
         Ok(Some(self.units.get(self.unit).attr_string(value)?.to_string_lossy()))
     }
 
     /// Returns the operation of an attribute that is an expression with exactly one operation.
-    pub fn operation(&self, name: DwAt) -> Option<Operation<Bytes<'a>>> {
+    pub(crate) fn operation(&self, name: DwAt) -> Option<Operation<Bytes<'a>>> {
         let expression = self.raw.attr(name)?.exprloc_value()?;
         let mut operations = expression.operations(self.units.get(self.unit).encoding());
         let first = operations.next().ok()??;
@@ -132,7 +132,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Returns the entry that an attribute refers to.
-    pub fn target(&self, name: DwAt) -> Result<Option<Self>> {
+    pub(crate) fn target(&self, name: DwAt) -> Result<Option<Self>> {
         let Some(reference) = self.raw.attr_value(name) else { return Ok(None) };
         let location =
             self.units.follow(self.unit, reference).context("a reference has no target")?;
@@ -142,7 +142,7 @@ impl<'a> Entry<'a> {
     /// Follows the chain from this entry to its origins: a function's code refers to its
     /// definition, which refers to its declaration. Returns the first entry that satisfies
     /// `predicate`, or else the last entry in the chain.
-    pub fn origin(&self, predicate: impl Fn(&Self) -> bool) -> Result<Cow<'_, Self>> {
+    pub(crate) fn origin(&self, predicate: impl Fn(&Self) -> bool) -> Result<Cow<'_, Self>> {
         let mut entry = Cow::Borrowed(self);
         for _ in 0..MAX_DEPTH {
             let links = [gimli::DW_AT_abstract_origin, gimli::DW_AT_specification];
@@ -157,18 +157,18 @@ impl<'a> Entry<'a> {
     }
 
     /// Returns the entry's type, or `None` for `void`.
-    pub fn type_of(&self) -> Result<Option<Self>> {
+    pub(crate) fn type_of(&self) -> Result<Option<Self>> {
         self.origin(|entry| entry.has(gimli::DW_AT_type))?.target(gimli::DW_AT_type)
     }
 
     /// Returns the unqualified name, which is empty for an unnamed entry.
-    pub fn name(&self) -> Result<Cow<'a, str>> {
+    pub(crate) fn name(&self) -> Result<Cow<'a, str>> {
         let named = self.origin(|entry| entry.has(gimli::DW_AT_name))?;
         Ok(named.text(gimli::DW_AT_name)?.unwrap_or_default())
     }
 
     /// Returns the symbol name of a function or a variable.
-    pub fn symbol(&self) -> Result<Cow<'a, str>> {
+    pub(crate) fn symbol(&self) -> Result<Cow<'a, str>> {
         let names = [gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name];
         let named = self.origin(|entry| names.iter().any(|name| entry.has(*name)))?;
         match named.text(names[0])?.or(named.text(names[1])?) {
@@ -178,7 +178,7 @@ impl<'a> Entry<'a> {
     }
 
     /// Returns the name of the declaring source file, without its directory.
-    pub fn file(&self) -> Result<String> {
+    pub(crate) fn file(&self) -> Result<String> {
         let entry = self.origin(|entry| entry.has(gimli::DW_AT_decl_file))?;
         let unit = self.units.get(entry.unit);
         let number =
@@ -191,7 +191,7 @@ impl<'a> Entry<'a> {
         Ok(path.rsplit('/').next().unwrap_or_default().to_owned())
     }
 
-    pub fn children(&self) -> Result<Vec<Self>> {
+    pub(crate) fn children(&self) -> Result<Vec<Self>> {
         let (_, unit) = &self.units.all[self.unit];
         let mut tree = unit.entries_tree(Some(self.raw.offset()))?;
         let mut nodes = tree.root()?.children();
@@ -204,7 +204,7 @@ impl<'a> Entry<'a> {
 }
 
 /// Returns whether the tag denotes a structure, a class or a union.
-pub fn is_record(tag: DwTag) -> bool {
+pub(crate) fn is_record(tag: DwTag) -> bool {
     [gimli::DW_TAG_structure_type, gimli::DW_TAG_class_type, gimli::DW_TAG_union_type]
         .contains(&tag)
 }

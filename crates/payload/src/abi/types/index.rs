@@ -22,7 +22,7 @@ type NameId = usize;
 const GLOBAL_SCOPE: NameId = 0;
 
 #[derive(Default)]
-pub struct Index<'a> {
+pub(crate) struct Index<'a> {
     /// The qualified names of namespaces and types. The first name is empty.
     names: Vec<String>,
     /// The id of each name, keyed by its scope and its unqualified name.
@@ -51,7 +51,7 @@ struct Definition {
 }
 
 impl<'a> Index<'a> {
-    pub fn new(units: &'a Units<'a>, library: &'a Elf, stop: &Stop) -> Result<Self> {
+    pub(crate) fn new(units: &'a Units<'a>, library: &'a Elf, stop: &Stop) -> Result<Self> {
         let mut index = Self {
             names: vec![String::new()],
             scopes: vec![Vec::new(); units.count()],
@@ -82,7 +82,11 @@ impl<'a> Index<'a> {
     }
 
     /// Returns the entry of an export, if its source file was compiled with debug info for types.
-    pub fn export(&self, units: &'a Units<'a>, symbol: &Symbol) -> Result<Option<Entry<'a>>> {
+    pub(crate) fn export(
+        &self,
+        units: &'a Units<'a>,
+        symbol: &Symbol,
+    ) -> Result<Option<Entry<'a>>> {
         // Looking up the address also finds aliases and older versions. The address of a
         // thread-local variable or an indirect function means something else.
         let has_address = ![elf::STT_TLS, elf::STT_GNU_IFUNC].contains(&symbol.kind);
@@ -106,13 +110,13 @@ impl<'a> Index<'a> {
 
     /// Returns the entry's name, qualified with its namespaces. The result is empty for an unnamed
     /// entry.
-    pub fn full_name(&self, entry: &Entry<'a>) -> Result<String> {
+    pub(crate) fn full_name(&self, entry: &Entry<'a>) -> Result<String> {
         let (scope, local_name) = self.scope_and_name(entry)?;
         Ok(if local_name.is_empty() { String::new() } else { self.join(scope, &local_name) })
     }
 
     /// Returns the location of the only definition of a declared type.
-    pub fn definition(&self, declared: &Entry<'a>) -> Result<Option<Location>> {
+    pub(crate) fn definition(&self, declared: &Entry<'a>) -> Result<Option<Location>> {
         let name = self.name_ids.get(&self.scope_and_name(declared)?);
         Ok(name.and_then(|name| *self.definitions.get(name)?).map(|definition| definition.location))
     }

@@ -9,7 +9,7 @@ use super::corpus::{Corpus, MAX_DEPTH, Shape, TypeId};
 
 /// A member of a flattened structure. The members of unnamed structures and unions count as members
 /// of the enclosing structure.
-pub struct FlatMember {
+pub(crate) struct FlatMember {
     /// The path of the member, such as `flags.bits.ready`.
     pub name: String,
     pub type_id: TypeId,
@@ -26,7 +26,7 @@ pub struct FlatMember {
 
 /// The result of comparing two lists of members.
 #[derive(Default)]
-pub struct Difference<'a> {
+pub(crate) struct Difference<'a> {
     /// A description of each change that breaks programs.
     pub breaks: Vec<String>,
     /// The names of members that occupy space which was reserved.
@@ -36,7 +36,7 @@ pub struct Difference<'a> {
 }
 
 /// Returns the members of the record `id`.
-pub fn flatten(corpus: &Corpus, id: TypeId) -> Vec<FlatMember> {
+pub(crate) fn flatten(corpus: &Corpus, id: TypeId) -> Vec<FlatMember> {
     let outermost = FlatMember {
         name: String::new(),
         type_id: id,
@@ -96,7 +96,7 @@ fn add_members(corpus: &Corpus, outer: &FlatMember, depth: usize, members: &mut 
 }
 
 /// Compares the members of two versions of a structure.
-pub fn compare<'a>(old: &'a [FlatMember], new: &'a [FlatMember]) -> Difference<'a> {
+pub(crate) fn compare<'a>(old: &'a [FlatMember], new: &'a [FlatMember]) -> Difference<'a> {
     let mut difference = Difference::default();
     let new_by_name: BTreeMap<&str, &FlatMember> =
         new.iter().map(|member| (member.name.as_str(), member)).collect();
