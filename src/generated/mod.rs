@@ -1,7 +1,7 @@
 //! The parts of the manual that are generated from the source.
 //!
 //! These tests fail when a page is out of date. To write the pages again, run
-//! `DEBWRIGHT_WRITE_DOCS=1 cargo test --lib generated`.
+//! `DEBWRIGHT_WRITE_DOCS=1 tests/quick generated`.
 
 mod commands;
 mod config;
@@ -26,7 +26,7 @@ fn assert_up_to_date(name: &str, text: &str) {
     }
     assert!(
         std::fs::read_to_string(&path).unwrap() == text,
-        "docs/{name} is out of date. Run `DEBWRIGHT_WRITE_DOCS=1 cargo test --lib generated`, and \
+        "docs/{name} is out of date. Run `DEBWRIGHT_WRITE_DOCS=1 tests/quick generated`, and \
          check in the diff that nothing users rely on is gone"
     );
 }

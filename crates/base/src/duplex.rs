@@ -68,7 +68,7 @@ impl Duplex {
         self.exchange_limit = limit;
     }
 
-    /// Returns the limit set by [`Self::limit_talk`], if that much time has passed.
+    /// Returns the limit set by [`Self::limit_exchange`], if that much time has passed.
     pub fn exceeded_limit(&self) -> Option<Duration> {
         (self.exchange_began.elapsed() > self.exchange_limit).then_some(self.exchange_limit)
     }

@@ -8,7 +8,7 @@
 //! 3. [`libraries`] finds the public shared libraries and repairs their links. [`bundled`] picks
 //!    out copies of third-party libraries, and [`linker`] checks RUNPATHs.
 //! 4. [`relocate`] and [`run_path`] correct the paths in pkg-config, CMake and similar files.
-//! 5. [`belonging`] decides which files go together, with the help of [`references`].
+//! 5. [`groups`] decides which files go together, with the help of [`references`].
 //!
 //! These steps change only the `Tree`, never the staged files. The `debwright-deb` crate turns the
 //! result into packages.

@@ -203,7 +203,7 @@ impl Repositories {
         Ok(publications)
     }
 
-    /// Returns those releases of [`Self::with_clients_of`] that exist for the target's
+    /// Returns those releases of [`Self::publications_for_distribution`] that exist for the target's
     /// architecture.
     pub fn publications_for_target(
         &self,

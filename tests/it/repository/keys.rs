@@ -1,9 +1,9 @@
 //! Signing keys from GnuPG, as Debian's clients and the program's warnings treat them.
 
 use super::clients::ROOT_PRELUDE;
-use super::shared::gnupg::{gnupg, sign_with};
 use super::*;
 use crate::support::debian;
+use debwright_testing::gnupg::{gnupg, sign_with};
 
 #[test]
 fn keys_exported_from_gnupg_sign_for_debian_12_and_13() {

@@ -13,12 +13,10 @@ mod restoring;
 mod retention;
 mod s3;
 mod server;
-#[path = "../../../crates/repository/tests/it/shared/mod.rs"]
-mod shared;
 
-use self::shared::apt_client::{AptClient, assert_apt_is_quiet};
-use self::shared::files::{build_deb, pool_files, snapshot, write_config};
 use crate::support::{Ran, Scratch};
+use debwright_testing::apt_client::{AptClient, assert_apt_is_quiet};
+use debwright_testing::repository::{build_deb, pool_files, snapshot, write_config};
 
 /// The config tables for a distribution `debian12` and a project that releases into it.
 const DISTRIBUTION: &str =

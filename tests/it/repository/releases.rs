@@ -2,10 +2,10 @@
 
 use super::channels::queued_events;
 use super::clients::ROOT_PRELUDE;
-use super::shared::gnupg::{gnupg, sign_with};
 use super::*;
 use crate::support::library::Library;
 use crate::support::{debian, wait_until};
+use debwright_testing::gnupg::{gnupg, sign_with};
 
 /// Returns a library with these `[apt]` settings. The install gate is off, because it has its own
 /// tests.

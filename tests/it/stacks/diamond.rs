@@ -1,4 +1,4 @@
-//! The life cycle of four libraries on two distributions, as apt's clients see run.
+//! The life cycle of four libraries on two distributions, as the clients of apt see it.
 
 use std::sync::atomic::{AtomicBool, Ordering};
 

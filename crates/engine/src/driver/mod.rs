@@ -3,7 +3,7 @@
 //! A release takes the steps plan, bump, review, build, package, verify, publish, sync and tag.
 //! Promotions, rollbacks and local builds take a few steps of their own through the same loop.
 //!
-//! - [`state`] defines the facts that are known about a run, and [`probe`] collects them.
+//! - [`facts`] defines the facts that are known about a run, and [`probe`] collects them.
 //! - [`mod@next`] is a pure function from those facts to an action: probe, perform a step, or end.
 //! - [`steps`] performs a step by calling into `planning`, `landing`, `targets` or `channels`.
 //! - [`Driver`] writes each result to the journal, so that a later command can resume the run.

@@ -4,7 +4,7 @@
 //!   release, [`cascade`] requests releases of the dependants. [`scheduler`] orders those releases,
 //!   and [`batch`] implements `release --all`.
 //! - Changing a channel: under the stack's [`lock`], [`examination`] finds out what a change would
-//!   break. It retests the [`dependants`], and returns the result that [`examined`] defines.
+//!   break. It retests the [`dependants`], and returns the result that [`impact`] defines.
 //! - ABI breaks: [`abi_breaks`] works out the Breaks relations. The release is then [`held`] while
 //!   [`rebuilds`] releases its dependants, and [`groups`] collects the releases that have to be
 //!   published together.

@@ -44,7 +44,7 @@ impl StackScheduler {
         stack.dependencies_of(project).any(|dependency| pending.contains(dependency))
     }
 
-    /// Returns once no direct or indirect dependency is pending and `outlook` is clear. `outlook`
+    /// Returns once no direct or indirect dependency is pending and `external` is clear. `external`
     /// is called before each check of the pending projects, so it may add pending projects.
     pub fn wait_for_dependencies(
         &self,

@@ -6,7 +6,7 @@
 //! baseline through [`inputs`].
 //!
 //! [`verdicts`] applies the results of the gates to one target. [`verification`] completes the
-//! verify step with the checks that span all targets. [`intact`] checks stored packages against
+//! verify step with the checks that span all targets. [`checksums`] checks stored packages against
 //! their checksums.
 
 pub mod checksums;

@@ -1,8 +1,8 @@
 //! Which packages the writer adds, and which it refuses.
 
 use crate::fixture::{TestRepository, assert_fails};
-use crate::shared::apt_client::AptClient;
-use crate::shared::files::{build_deb, snapshot};
+use debwright_testing::apt_client::AptClient;
+use debwright_testing::repository::{build_deb, snapshot};
 
 #[test]
 fn the_same_bytes_change_nothing_and_other_bytes_are_refused_in_every_channel() {

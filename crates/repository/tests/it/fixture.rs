@@ -12,7 +12,7 @@ use debwright_repository::{Added, Repositories, Settings, SyncMode, VerifyReport
 use debwright_testing::TestDir;
 use itertools::Itertools;
 
-use crate::shared::files::{build_deb, write_config};
+use debwright_testing::repository::{build_deb, write_config};
 
 /// A directory with `config.toml`, the repository in `apt` and the state directory in `state`.
 /// Each operation reads the config again.

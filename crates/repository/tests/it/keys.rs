@@ -4,9 +4,9 @@ use debwright_repository::Health;
 use jiff::Timestamp;
 
 use crate::fixture::{TestRepository, assert_any_contains, assert_fails};
-use crate::shared::apt_client::AptClient;
-use crate::shared::files::{build_deb, snapshot};
-use crate::shared::gnupg::{gnupg, sign_with};
+use debwright_testing::apt_client::AptClient;
+use debwright_testing::gnupg::{gnupg, sign_with};
+use debwright_testing::repository::{build_deb, snapshot};
 
 #[test]
 fn a_wrong_or_missing_passphrase_is_reported_but_not_shown() {

@@ -3,7 +3,7 @@
 use debwright_repository::{Repositories, SyncMode};
 
 use crate::fixture::{TestRepository, assert_any_contains, assert_fails, channel};
-use crate::shared::files::{build_deb, snapshot};
+use debwright_testing::repository::{build_deb, snapshot};
 
 /// Returns a repository with `tool 1` in two channels. `tool_2.deb` is built but not added, and
 /// the next `after_publish` creates the file `synced`.

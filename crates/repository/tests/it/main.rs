@@ -6,4 +6,3 @@ mod keys;
 mod losses;
 mod restoring;
 mod retention;
-mod shared;

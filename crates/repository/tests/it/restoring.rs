@@ -1,7 +1,7 @@
 //! Restoring the repository from a copy.
 
 use crate::fixture::{TestRepository, assert_fails, channel};
-use crate::shared::files::build_deb;
+use debwright_testing::repository::build_deb;
 
 /// Returns a repository that has moved to `copy`. Only the signing key is left of its state.
 fn lost_repository() -> TestRepository {

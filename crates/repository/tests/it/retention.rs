@@ -1,7 +1,7 @@
 //! When the files of dropped releases are deleted, and what is remembered of them.
 
 use crate::fixture::{TestRepository, assert_fails};
-use crate::shared::files::{build_deb, pool_files};
+use debwright_testing::repository::{build_deb, pool_files};
 
 #[test]
 fn a_publish_deletes_the_files_whose_grace_period_is_over() {

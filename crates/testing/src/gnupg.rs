@@ -1,6 +1,6 @@
 //! Makes signing keys with GnuPG, and puts them into the config.
 
-use debwright_testing::TestDir;
+use crate::TestDir;
 use itertools::Itertools;
 
 const PRELUDE: &str = r#"

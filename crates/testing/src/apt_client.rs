@@ -1,6 +1,6 @@
 //! This machine's apt as a client of the repository.
 
-use debwright_testing::{Ran, TestDir};
+use crate::{Ran, TestDir};
 
 /// apt with its own config and state. It can update and download, but installs nothing.
 pub struct AptClient<'a> {

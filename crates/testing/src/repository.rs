@@ -1,6 +1,6 @@
 //! Writes configs and packages, and lists the files of the repository in `apt`.
 
-use debwright_testing::TestDir;
+use crate::TestDir;
 
 /// Writes a config whose repository is in `apt`. `settings` continue the `[apt]` table, which is
 /// the last table.
