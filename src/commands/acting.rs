@@ -87,7 +87,7 @@ fn check_source(session: Session, prepared: &Prepared) -> Result<()> {
             current == pinned,
             Diagnostic::conflict(format!(
                 "nothing was done, because the release would now build {current:.10} and not \
-                 {pinned:.10}"
+                 the confirmed commit {pinned:.10}"
             ))
             .hint("review the new plan")
         );

@@ -114,7 +114,8 @@ fn a_stale_action_is_refused() {
     site.push("Rename again", "sed -i s/tiny_number/tiny_count/ tiny.c tiny.h");
     for stale_action in [&accept, &json!({ "action": "accept_abi_break", "run": 3 })] {
         let record = site.perform(stale_action);
-        assert!(record["message"].as_str().unwrap().contains("and not at the confirmed commit"));
+        let message = record["message"].as_str().unwrap();
+        assert!(message.contains("the release would now build"), "{message}");
     }
     let new_preview = site.preview(json!({ "action": "accept_abi_break", "run": 3 }));
     assert_eq!(new_preview["plan"]["version"], "1.0.0+1920-1");

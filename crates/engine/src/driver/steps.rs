@@ -167,7 +167,7 @@ impl<'a> Steps<'a> {
                 ensure!(
                     plan.source_commit == confirmed.to_string(),
                     Diagnostic::permanent(format!(
-                        "nothing was released because the source is at commit {:.10}, and not at \
+                        "nothing was released, because the release would now build {:.10} and not \
                          the confirmed commit {:.10}",
                         plan.source_commit,
                         confirmed.to_string()
