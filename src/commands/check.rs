@@ -205,7 +205,7 @@ fn check_project(
             Err(error) => findings.add_error("build", &error),
         }
     } else {
-        findings.add("build", CheckStatus::Skipped, "it needs the source and the header");
+        findings.add("build", CheckStatus::Skipped, "it needs the source and the version");
     }
 
     // After another check has failed, planning would only repeat that failure.
@@ -338,7 +338,9 @@ fn check_remotes(
             let next = number.next((0, 0), header.step.get(), NumberRequest::default())?;
             let detail = match header.file {
                 Some(_) => format!("the current version is {number}"),
-                None => format!("there is no header; the base version is {}", number.base),
+                None => {
+                    format!("no file stores the build number; the base version is {}", number.base)
+                }
             };
             next.debian(package.epoch)?;
             Ok((tag_name(&project.name, &next), detail))

@@ -22,8 +22,9 @@ pub enum Command {
     /// sandbox and in the project's root.
     ///
     /// The checks include building a small sample, configuring the source, a small job on each
-    /// executor, and a push that is started but not completed. Further rows show which gates a
-    /// release will run. The manual's page on command-line behaviour explains each row.
+    /// executor, and a push that is started but not completed. The gates do not run: their rows
+    /// show whether they are `enabled` for a release. The manual's page on command-line behaviour
+    /// explains each row.
     Check,
 
     /// Make a release, or finish an unfinished one

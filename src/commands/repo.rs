@@ -34,6 +34,7 @@ pub enum RepoAnswer {
     },
     Key {
         repository: String,
+        channel: Channel,
         setup: ClientSetup,
     },
     Signed {
@@ -240,5 +241,5 @@ fn key(
         session.warn(format!("the channel {channel} is not published yet"));
     }
     warn_about_health(session)?;
-    Ok(RepoAnswer::Key { repository: session.config.apt.name.to_string(), setup })
+    Ok(RepoAnswer::Key { repository: session.config.apt.name.to_string(), channel, setup })
 }

@@ -86,7 +86,7 @@ impl Observer<'_> {
                 project,
                 run,
                 caller = self.caller,
-                "{project}: run {run} for {}",
+                "{project}: run {run} started by {}",
                 self.caller
             ),
             Progress::Started(step) => self.daemon.change_activity(|activity| {
@@ -94,7 +94,7 @@ impl Observer<'_> {
             }),
             Progress::Output(_) | Progress::Log { .. } | Progress::Of(..) => {}
             Progress::Target { target, step, status, summary, .. } => {
-                tracing::info!(project, run, "{project} {target}: {step} {status} {summary}");
+                tracing::info!(project, run, "{project} {target}: {step} {status}: {summary}");
             }
             Progress::Ended { step, status, seconds, summary } => {
                 tracing::info!(
@@ -103,7 +103,7 @@ impl Observer<'_> {
                     step = step.as_str(),
                     status = status.as_str(),
                     seconds,
-                    "{project}: {step} {status} {summary}"
+                    "{project}: {step} {status}: {summary}"
                 );
                 self.daemon.wake_dispatcher();
             }

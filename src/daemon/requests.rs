@@ -190,8 +190,8 @@ impl Invocation<'_> {
                 .hint("select that config with -c, or set another state_dir")
         );
         self.send_progress(Progress::Warning(format!(
-            "{file} has changed since the daemon read it; `systemctl reload debwright` or SIGHUP \
-             applies it, if `debwright check` accepts it"
+            "{file} has changed since the daemon read it. Only `debwright check` uses the new \
+             config until you run `systemctl reload debwright` or send SIGHUP."
         )));
 
         // `check` uses the file on disk, so that people can test a config before they reload.

@@ -213,12 +213,12 @@ impl Draft {
         let (land, explanation) = if !clone.can_push(&aside, stop) {
             ("local", "a test push failed, so numbers and tags stay on this machine".to_owned())
         } else if header.is_some() && !is_checked_out {
-            ("push", "a release pushes its number onto the branch, and a tag".to_owned())
+            ("push", "each release pushes a tag, and a commit to your branch".to_owned())
         } else {
-            ("aside", format!("a release pushes its number to the branch {aside}, and a tag"))
+            ("aside", format!("each release pushes a tag, and a commit to the branch {aside}"))
         };
         self.line(&format!("land = \"{land}\"  # one of push, aside, local or review"));
-        self.found.push(format!("{explanation} (commit.land)"));
+        self.found.push(format!("{explanation}; commit.land changes this"));
         Ok(())
     }
 

@@ -86,12 +86,13 @@ fn build_samples(job: &Job) -> Result<Check> {
         reset_sources()?;
         let flags = Flags::of(&request)?;
         if let Some(cause) = run_and_explain(&request, &sample.lines, flags, &reset_sources)? {
-            failures.push(cause.context(format!("{tool} cannot build a few lines of {language}")));
+            failures
+                .push(cause.context(format!("{tool} cannot build a test program in {language}")));
         }
     }
 
     if failures.is_empty() {
-        let detail = format!("{tool} built a few lines of {}", languages.iter().join(" and "));
+        let detail = format!("{tool} built a test program in {}", languages.iter().join(" and "));
         return Ok(Check::new("build", CheckStatus::Passed, detail));
     }
     // The files in one language may be tests that are never built, and `build.run` may use a

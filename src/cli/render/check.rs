@@ -1,7 +1,8 @@
 //! Prints the result of `check`.
 
 use anyhow::Result;
-use debwright_model::CheckStatus;
+use debwright_job::gates;
+use debwright_model::{Check, CheckStatus};
 use serde_json::json;
 
 use crate::cli::console::{BAD, Console, GOOD, help_lines, table};
@@ -19,7 +20,7 @@ pub fn report(report: &CheckReport, console: &Console) -> Result<Exit> {
             [
                 display::or_dash(project),
                 check.title(),
-                display::check_status(check.status),
+                status(check),
                 check.detail.clone() + &help_lines(&check.hints),
             ]
         });
@@ -27,6 +28,15 @@ pub fn report(report: &CheckReport, console: &Console) -> Result<Exit> {
         format!("{table}\n{}", verdict(report, failures))
     })?;
     Ok(if report.incomplete { Exit::Usage } else { Exit::done_if(failures == 0) })
+}
+
+/// `check` does not run the gates. It only finds out whether a release could run them.
+fn status(check: &Check) -> String {
+    if check.status == CheckStatus::Passed && gates::find(&check.name).is_some() {
+        format!("{GOOD}enabled{GOOD:#}")
+    } else {
+        display::check_status(check.status)
+    }
 }
 
 fn verdict(report: &CheckReport, failures: usize) -> String {

@@ -46,9 +46,7 @@ pub fn answer(answer: Answer, console: &Console) -> Result<Exit> {
                     "Automatic releases of {project} are paused. To resume them, run \
                      `debwright unpause {project}`."
                 ),
-                None => format!(
-                    "Automatic releases of {project} resume with the next scheduled run or push."
-                ),
+                None => format!("{project} is no longer paused. This does not start a release."),
             };
             console.result(&json!({ "project": project, "paused": reason }), text)?;
             Ok(Exit::Done)

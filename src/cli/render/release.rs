@@ -30,7 +30,12 @@ pub fn explain_failure(report: &Report, console: &Console) {
     }
     if report.resumable && failure.step != Step::Plan {
         text += &if report.kind == Kind::Release {
-            format!("`debwright release {}` will resume this run.\n", report.project)
+            let command = format!("debwright release {}", report.project);
+            if failure.step < Step::Publish {
+                format!("`{command}` will resume this run, or start a new one after new commits.\n")
+            } else {
+                format!("`{command}` will resume this run.\n")
+            }
         } else if failure.step == Step::Sync {
             "The local repository has been changed. To copy the change and finish this run, run \
              `debwright repo sync` or repeat the command.\n"
@@ -87,7 +92,10 @@ pub fn summary(report: &Report, notes: &Notes, repository: &Path) -> String {
 
 /// Summarizes a run that has failed or was stopped.
 fn unsuccessful(report: &Report) -> String {
-    format!("{BAD}{}: {}{BAD:#}\n{}", report.project, report.outcome, display::packages(report))
+    let has_failed_gate = report.error.as_ref().is_some_and(|error| error.step == Step::Verify);
+    let note = if has_failed_gate { ". These packages are not published." } else { "" };
+    let packages = display::packages(report);
+    format!("{BAD}{}: {}{BAD:#}{note}\n{packages}", report.project, report.outcome)
 }
 
 /// Summarizes the outcome of `build`.

@@ -45,8 +45,8 @@ pub fn answer(
                 text
             })?;
         }
-        RepoAnswer::Key { repository, setup } => {
-            console.result(setup, || sources_file(repository, setup))?;
+        RepoAnswer::Key { repository, channel, setup } => {
+            console.result(setup, || sources_file(repository, channel, setup))?;
         }
         RepoAnswer::Signed { channels, fingerprints, lost } => {
             let object =
@@ -72,9 +72,9 @@ pub fn answer(
 }
 
 /// Formats a client's `.sources` file, with comments on how to install it.
-fn sources_file(repository: &str, setup: &ClientSetup) -> String {
+fn sources_file(repository: &str, channel: &Channel, setup: &ClientSetup) -> String {
     let mut text = format!(
-        "# Save as /etc/apt/sources.list.d/{repository}.sources. Key: {}\n\
+        "# Save as /etc/apt/sources.list.d/{repository}-{channel}.sources. Key: {}\n\
          # To follow key changes, install {} and set\n\
          # Signed-By to {}\n",
         setup.fingerprints.join(", "),
@@ -131,7 +131,7 @@ fn list(publications: &[Publication]) -> String {
 fn verified(VerifyReport { channels, packages, problems, .. }: &VerifyReport) -> String {
     if problems.is_empty() {
         format!(
-            "{}: signatures, indexes and {packages} package files are good",
+            "{}: signatures, indexes and {packages} package files are good, including the keyring",
             channel_names(channels)
         )
     } else {

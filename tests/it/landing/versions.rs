@@ -28,7 +28,7 @@ fn without_a_version_file_the_nearest_tag_gives_the_base_and_the_bump_is_empty()
         git push -q --tags origin main");
     assert_eq!(
         library.check_result("header"),
-        "passed: there is no header; the base version is 1.10.0"
+        "passed: no file stores the build number; the base version is 1.10.0"
     );
     let first = library.release("");
     assert_eq!(first["version"], "1.10.0+1-1");

@@ -15,21 +15,21 @@ fn every_build_system_compiles_a_sample_with_the_projects_compiler_and_cleans_up
         let lib = Library::new();
         lib.write("config.toml", "state_dir = 'state'\n");
         lib.add_project("kite", system);
-        lib.run("check").ok().stdout_has("built a few lines of C and C++");
+        lib.run("check").ok().stdout_has("built a test program in C and C++");
         assert!(!lib.path("state/projects/kite/work").exists());
         lib.set("project.kite.build", "env = { CC = 'no-such-cc', CXX = 'no-such-cc' }");
-        assert_check(&lib, "build", "failed", "cannot build a few lines of C:");
+        assert_check(&lib, "build", "failed", "cannot build a test program in C:");
     }
 }
 
 #[test]
 fn a_possibly_unneeded_compiler_only_warns_and_a_custom_build_is_not_configured() {
     let lib = Library::new();
-    assert_check(&lib, "build", "passed", "a few lines of C");
+    assert_check(&lib, "build", "passed", "a test program in C");
     assert_check(&lib, "configure", "skipped", "build.run was not run");
     lib.set("project.tiny.build", "env.CXX = 'no-such-cc'");
     lib.use_build_system(&[("Makefile", "install:\n\tsh build.sh\n"), ("test.cpp", "")], "");
-    assert_check(&lib, "build", "warned", "cannot build a few lines of C++");
+    assert_check(&lib, "build", "warned", "cannot build a test program in C++");
     assert_check(&lib, "configure", "warned", "names nothing under $(DESTDIR)");
 }
 

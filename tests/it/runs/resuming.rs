@@ -137,7 +137,7 @@ fn an_abandoned_run_names_the_config_key_that_changed() {
         library.run("release").exits(1);
         library.edit("config.toml", "'false', ", "");
         library.edit("config.toml", from, to);
-        library.run("release").ok().stderr_has(reason).never_prints("new sources");
+        library.run("release").ok().stderr_has(reason).never_prints("new commits");
         library.run("show 1").ok().stdout_has(reason);
     }
 }

@@ -70,7 +70,7 @@ fn a_member_of_the_group_releases(machine: &Machine) {
     let report = machine.json("release");
     assert_eq!(report["version"], "1.0.0+1919-1");
     let started = machine.sh("journalctl DEBWRIGHT_CALLER=alice -o cat");
-    assert_eq!(started, format!("tiny: run {} for alice", report["run"]));
+    assert_eq!(started, format!("tiny: run {} started by alice", report["run"]));
     assert_eq!(machine.json("pause")["paused"], "paused by alice");
     machine.json("unpause");
 

@@ -61,7 +61,7 @@ impl Invocation<'_> {
 
         let suffix =
             if step == Step::Plan { "" } else { "; any later commits wait for the next release" };
-        session.note(format!("finishing run {id} ({version}) from its {step} step{suffix}"));
+        session.note(format!("continuing run {id} ({version}) at its {step} step{suffix}"));
         if step != Step::Plan
             && ![NumberRequest::default(), plan.number_request].contains(&options.number_request)
         {

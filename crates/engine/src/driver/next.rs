@@ -54,7 +54,7 @@ pub enum End {
 /// Why an unfinished run is abandoned. Each text completes "run 7 is abandoned because".
 #[derive(Debug, PartialEq, thiserror::Error)]
 pub enum AbandonReason {
-    #[error("there are new sources")]
+    #[error("there are new commits")]
     NewSources,
     #[error("a different number was requested")]
     OtherNumber,

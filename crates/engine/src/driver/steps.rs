@@ -203,11 +203,12 @@ impl<'a> Steps<'a> {
     fn publish(&mut self, record: &mut RunRecord<'a>, facts: &Facts) -> Result<StepResult> {
         match self.channel_change(record, facts).publish()? {
             PublishResult::Published => Ok(StepResult::new(
-                format!("published in the channel {}", record.run.channel),
+                format!("added to the channel {}", record.run.channel),
                 Flow::Continue,
             )),
             PublishResult::WaitsFor(dependants) => {
-                let summary = format!("waiting for new builds of {}", dependants.iter().join(", "));
+                let summary =
+                    format!("postponed for new builds of {}", dependants.iter().join(", "));
                 record.run.is_held = true;
                 record.run.awaited = dependants;
                 Ok(StepResult::new(summary, Flow::Wait))

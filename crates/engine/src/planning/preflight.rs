@@ -204,8 +204,9 @@ pub(crate) fn try_publish(
         health.check_not_lost(&tag)?;
         if !health.has_repository()? {
             warnings.push(format!(
-                "{tag} was released before, but {} contains no repository, so a new repository \
-                 is created; if clients use the old repository, restore it and its key instead",
+                "{tag} was released before, but {} contains no repository, so this release \
+                 starts a new one; clients of the old repository need that repository and its key \
+                 to be restored",
                 repository.dir().display()
             ));
         }

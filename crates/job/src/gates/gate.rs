@@ -134,7 +134,7 @@ impl Requirement {
                 skip("there is no dpkg database")
             }
             Self::Root if environment.is_host() => {
-                skip("dpkg and maintainer scripts run only in a root, and none is configured")
+                skip("dpkg runs only in a root (a chroot); set `distributions` to get one")
             }
             Self::Root if !environment.runs_programs() => skip(&sandbox::no_emulation().to_text()),
             Self::Loader if environment.is_host() && !has_glibc() => {

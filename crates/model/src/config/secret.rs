@@ -62,8 +62,8 @@ impl SecretSource {
                 read_limited(&PathBuf::from(directory).join(name), MAX_FILE_SIZE)
                     .with_context(|| format!("{self} is not loaded"))
                     .hint(
-                        "the service loads credentials only when it starts: each LoadCredential=, \
-                         and /etc/debwright/credentials/NAME as debwright_NAME",
+                        "save the credential debwright_NAME as /etc/debwright/credentials/NAME, and \
+                         run `systemctl restart debwright`; a reload does not load credentials",
                     )
             }
             _ => Ok(self.resolve()?.expose().into()),
