@@ -22,7 +22,7 @@ pub enum Confirmed {
     /// The action has been recorded under this ID. The caller must pass it to [`carry_out`].
     New(i64, Box<Prepared>),
     /// The same form was submitted before, or the same action is already running.
-    Repeated(ActionRecord),
+    Repeated(Box<ActionRecord>),
 }
 
 /// Plans the action again, and records it if the plan is still the one that the operator saw.
@@ -40,7 +40,7 @@ pub fn confirm(
         None => Ok(None),
     };
     if let Some(record) = earlier_submission()? {
-        return Ok(Confirmed::Repeated(record));
+        return Ok(Confirmed::Repeated(Box::new(record)));
     }
 
     let prepare = || {
@@ -65,12 +65,12 @@ pub fn confirm(
         // After a double click, the first request may have changed the plan in the meantime. So
         // look for that request before reporting an error from `prepare`.
         if let Some(record) = earlier_submission()? {
-            return Ok(Confirmed::Repeated(record));
+            return Ok(Confirmed::Repeated(Box::new(record)));
         }
         let prepared = prepared?;
         let action = serde_json::to_value(&prepared.request.action)?;
         if let Some(running) = journal.running_action(&action)? {
-            return Ok(Confirmed::Repeated(running));
+            return Ok(Confirmed::Repeated(Box::new(running)));
         }
         let id = journal.add_action(operator, &prepared.project, &action, &prepared.title, form)?;
         Ok(Confirmed::New(id, Box::new(prepared)))

@@ -7,8 +7,8 @@
 //! `findings` and `unit`), `logs` and `repo`.
 //!
 //! The other files serve operators who act through HTTP. An [`action::Action`] is what an operator
-//! requests. [`preparing`] and `preparing_channels` compute its plan, [`preview`] adds the details for
-//! the confirmation page, and [`acting`] records the action and carries it out.
+//! requests. [`preparing`] and `preparing_channels` compute its plan, [`preview`] adds the details
+//! for the confirmation page, and [`acting`] records the action and carries it out.
 //!
 //! To add a command, add a variant to [`Command`] and to [`Answer`]. The compiler then points out
 //! the missing arms in `execute` and in `cli::render`.

@@ -70,8 +70,8 @@ impl<'a> Table<'a> {
             (self.resolve(&value["additionalProperties"]), dotted(&self.path) + ".NAME"),
             (self.resolve(&value["items"]), dotted(&self.path)),
         ];
-        // A table is a struct, which the key refers to. A secret is a struct too, but it is a single
-        // value that can also be written as a string.
+        // A table is a struct, which the key refers to. A secret is a struct too, but it is a
+        // single value that can also be written as a string.
         let (schema, path) = candidates.into_iter().find(|(inner, _)| {
             !std::ptr::eq(*inner, schema)
                 && inner["properties"].is_object()

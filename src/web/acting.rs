@@ -22,7 +22,7 @@ pub enum Started {
     New(i64),
 
     /// The same form was sent before, or the same action is under way.
-    Repeated(ActionRecord),
+    Repeated(Box<ActionRecord>),
 }
 
 /// Returns the caller's name for the journal. The suffix distinguishes an operator from a local

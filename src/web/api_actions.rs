@@ -58,7 +58,8 @@ pub async fn start(
                 site.with_journal(move |_, journal| acting::find(journal, &id.to_string())).await?;
             Ok((StatusCode::ACCEPTED, Json(record)).into_response())
         }
-        Started::Repeated(ActionRecord { id, operator, .. }) => {
+        Started::Repeated(record) => {
+            let ActionRecord { id, operator, .. } = *record;
             let message = format!("{operator} has already asked for this, as action {id}");
             Err(HttpError::new(StatusCode::CONFLICT, message))
         }

@@ -6,8 +6,10 @@
 //!
 //! A request goes through these modules:
 //!
-//! 1. `listener` accepts the connection. It, `write_timeout` and `bodies` limit what a client can use up.
-//! 2. `layers` and `login_throttle` are the middleware. `access` and `sessions` decide who may do what.
+//! 1. `listener` accepts the connection. It, `write_timeout` and `bodies` limit what a client can
+//!    use up.
+//! 2. `layers` and `login_throttle` are the middleware. `access` and `sessions` decide who may do
+//!    what.
 //! 3. A handler in `pages`, `api`, `api_actions`, `hooks`, `files` or `metrics` responds.
 //! 4. A handler that fails returns an [`HttpError`], which programs get as JSON and browsers as a
 //!    page.

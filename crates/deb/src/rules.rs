@@ -42,7 +42,7 @@ impl<'a> Rules<'a> {
 
         let index =
             libraries.iter().position(|library| library.path == main.path).unwrap_or_default();
-        let groups = FileGroups::new(tree, libraries, (bundled, index), internal_references);
+        let groups = FileGroups::new(tree, libraries, bundled, index, internal_references);
         Ok(Self { main, stem, libraries, groups })
     }
 

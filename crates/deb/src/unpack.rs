@@ -20,6 +20,9 @@ pub struct Unpacking {
     pub directory: PathBuf,
     /// The regular files, each with the number of its package.
     pub files: BTreeMap<PathBuf, usize>,
+    /// The packaged permission bits of each file and directory. On disk, a file is only 0644 or
+    /// 0755, so that unpacking never creates a setuid or unreadable file.
+    pub modes: BTreeMap<PathBuf, u32>,
     /// The symbolic links, each with its target.
     pub links: BTreeMap<PathBuf, PathBuf>,
     /// Whether the packages are added to an existing tree. In that case /lib, /bin and /sbin go
@@ -64,6 +67,9 @@ impl Unpacking {
         let path = self.relative_path(&entry_path);
         let kind = entry.header().entry_type();
         let destination = self.directory.join(&path);
+        if !kind.is_symlink() {
+            self.modes.insert(path.clone(), entry.header().mode()?);
+        }
         if kind.is_dir() {
             fs::create_dir_all(destination)?;
             return Ok(None);

@@ -34,8 +34,8 @@ pub struct Lease {
 }
 
 impl Lease {
-    /// Takes a build slot if a second slot stays free, and returns whether it did. The second slot
-    /// ensures that a git server that hangs during planning cannot block every build.
+    /// Takes a build slot only if another one remains free, and returns whether it did. That way, a
+    /// git server that hangs during planning cannot block every build.
     pub(crate) fn try_take_spare_slot(&self, session: Session) -> Result<bool> {
         let slot = try_build_slot(session)?;
         let is_spare = slot.is_some() && try_build_slot(session)?.is_some();

@@ -60,7 +60,6 @@ const HOST_MACHINE: elf::Machine = cfg_select! {
 impl Architecture {
     /// Finds the architecture for the values of an ELF header. Returns `None` for code that no
     /// Debian system runs itself, such as GPU code.
-
     pub fn of(
         machine: elf::Machine,
         bits: u8,

@@ -30,7 +30,8 @@ impl FileGroups {
     pub fn new(
         tree: &Tree,
         libraries: &[Library],
-        (bundled, main): (&[Library], usize),
+        bundled: &[Library],
+        main: usize,
         references: &[(Reference, PathBuf)],
     ) -> Self {
         let mut groups = Self(HashMap::new());
@@ -107,8 +108,8 @@ impl FileGroups {
     }
 
     /// Moves a file that only refers to `target` into the group of `target`, because the file is
-    /// useless alone. Every other group depends on the data, so the data could not depend on
-    /// `target` in turn.
+    /// useless alone. Leaving the file with the data would require a dependency cycle, because
+    /// every other group depends on the data.
     fn follow(&mut self, tree: &Tree, reference: &Reference, target: &Path) {
         let group = |path: &Path| self.group(path, tree.get(path)?);
         let (Some(source_group), Some(target_group)) = (group(&reference.from), group(target))

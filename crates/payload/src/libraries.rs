@@ -69,9 +69,9 @@ pub fn versioned_anywhere(tree: &Tree) -> Vec<Library> {
     with_sonames(tree).filter(|library| split_soname(&library.soname).is_some()).collect()
 }
 
-/// Returns whether a library from [`versioned_anywhere`] seems to be private to the tree. This is the case if
-/// another file links to the library, or if it is under /usr/lib like a plugin and the tree has no
-/// headers.
+/// Returns whether a library from [`versioned_anywhere`] seems to be private to the tree. This is
+/// the case if another file links to the library, or if it is under /usr/lib like a plugin and the
+/// tree has no headers.
 pub fn looks_private(tree: &Tree, library: &Library) -> bool {
     let has_headers = || tree.0.keys().any(|path| is_under_any(path, &["include"]));
     tree.elf_files().any(|(_, elf)| elf.needed.contains(&library.soname))

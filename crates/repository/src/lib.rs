@@ -14,8 +14,8 @@
 //! The *top-level* repository is in `apt.dir`, and each distribution has its own repository in a
 //! subdirectory. [`Repository`] reads one repository, and [`Repositories`] reads all of them as a
 //! whole. [`Writer`] makes every change, under one lock, and copies the result to a bucket or a
-//! mirror. [`InstallabilityCheck`] checks that a change leaves the current releases installable, and
-//! [`Health`] reports problems such as lost files and expiring keys.
+//! mirror. [`InstallabilityCheck`] checks that a change leaves the current releases installable,
+//! and [`Health`] reports problems such as lost files and expiring keys.
 
 #![warn(unreachable_pub)]
 #![allow(clippy::disallowed_types, reason = "the APT writer knows Debian's types")]

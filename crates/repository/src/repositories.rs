@@ -203,8 +203,8 @@ impl Repositories {
         Ok(publications)
     }
 
-    /// Returns those releases of [`Self::publications_for_distribution`] that exist for the target's
-    /// architecture.
+    /// Returns those releases of [`Self::publications_for_distribution`] that exist for the
+    /// target's architecture.
     pub fn publications_for_target(
         &self,
         target: &TargetName,

@@ -71,9 +71,13 @@ END"#;
     library.sh("sed -i \"/^test = true/d; /^run = .'true'/d\" config.toml");
 
     let run = on_old_kernel("release").ok().json();
+    let passed = checks(&run, "debian12/arm64", "passed");
+    for gate in ["depends", "contents", "distribution", "load", "develop"] {
+        assert!(passed.contains(&gate), "{gate} has not passed: {run:#}");
+    }
     assert_eq!(
-        checks(&run, "debian12/arm64", "passed"),
-        "depends contents distribution load develop"
+        checks(&run, "debian12/arm64", "skipped"),
+        ["symbols", "types", "files", "install", "upgrade", "smoke", "purge"]
     );
     for name in ["install", "upgrade", "purge"] {
         let check = list(&run["checks"]).iter().find(|check| check["name"] == name).unwrap();

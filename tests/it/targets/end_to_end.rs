@@ -73,10 +73,12 @@ fn one_release_reaches_the_clients_of_every_target() {
     assert_eq!(library.bumps(), ["1.0.0+1918-1"]);
     assert_eq!(library.tags().len(), 1);
     for name in targets {
-        let extra_check = if name.starts_with("debian12") { " architectures" } else { "" };
-        let expected =
-            format!("depends contents distribution install load develop smoke purge{extra_check}");
-        assert_eq!(checks(&run, name, "passed"), expected, "{run:#}");
+        let passed = checks(&run, name, "passed");
+        for gate in "depends contents distribution install load develop smoke purge".split(' ') {
+            assert!(passed.contains(&gate), "{gate} has not passed: {run:#}");
+        }
+        assert_eq!(passed.contains(&"architectures"), name.starts_with("debian12"));
+        assert_eq!(checks(&run, name, "skipped"), ["symbols", "types", "files", "upgrade"]);
         library.run(&format!("logs 1 --target {name}")).ok().stdout_has("100% tests passed");
     }
     for package in list(&run["packages"]) {

@@ -103,7 +103,9 @@ fn build_packages_do_not_hide_a_missing_dependency() {
         .stderr_has("cannot meet the packages' Depends")
         .stderr_has("mkae");
     library.edit("config.toml", "mkae", "make");
-    assert!(checks(&library.release(""), "debian12/amd64", "passed").contains("install load"));
+    let run = library.release("");
+    let passed = checks(&run, "debian12/amd64", "passed");
+    assert!(passed.contains(&"install") && passed.contains(&"load"), "{run:#}");
 }
 
 #[test]

@@ -6,7 +6,6 @@ mod failures;
 mod repositories;
 mod roots;
 
-use itertools::Itertools;
 use serde_json::Value;
 
 // Lists of architectures, in TOML.
@@ -31,9 +30,9 @@ fn outcomes(run: &Value) -> Vec<String> {
     list(&run["targets"]).iter().map(summary).collect()
 }
 
-/// Returns the names of a target's checks that have this status, separated by spaces.
-fn checks(run: &Value, target: &str, status: &str) -> String {
+/// Returns the names of a target's checks that have this status.
+fn checks<'a>(run: &'a Value, target: &str, status: &str) -> Vec<&'a str> {
     let target = list(&run["targets"]).iter().find(|entry| entry["name"] == target).unwrap();
     let with_status = list(&target["checks"]).iter().filter(|check| check["status"] == status);
-    with_status.map(|check| text(&check["name"])).join(" ")
+    with_status.map(|check| text(&check["name"])).collect()
 }

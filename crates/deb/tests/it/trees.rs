@@ -1,5 +1,10 @@
 //! Unusual entries in a staging tree: hard links, and files that dpkg cannot install.
 
+use std::path::Path;
+
+use debwright_base::stop::Stop;
+use debwright_deb::{PackageFile, Unpacking};
+
 use crate::fixture::Project;
 
 #[test]
@@ -30,5 +35,20 @@ fn a_file_that_dpkg_cannot_install_is_refused_by_name() {
         project.stage(&format!("put usr/a; mkdir out; {script}"));
         project.pack_error().mentions(message);
         assert_eq!(project.package_names(), "");
+    }
+}
+
+#[test]
+fn unpacking_reports_the_packaged_modes_and_creates_no_setuid_file() {
+    let project = Project::new("split = false\nmodes = { 'usr/bin/*' = '4757' }");
+    project.stage("put usr/bin/tool; ln stage/usr/bin/tool stage/usr/bin/twin");
+    project.pack();
+
+    let package = PackageFile::open(&project.path(&project.sh("echo out/*"))).unwrap();
+    let mut unpacking = Unpacking { directory: project.path("tree"), ..Unpacking::default() };
+    unpacking.add_package(&package, 0, &Stop::default()).unwrap();
+    for path in ["usr/bin/tool", "usr/bin/twin"] {
+        assert_eq!(unpacking.modes[Path::new(path)], 0o4757);
+        assert_eq!(project.sh(&format!("stat -c %a tree/{path}")), "755");
     }
 }

@@ -101,8 +101,7 @@ impl ChannelChange<'_, '_> {
     }
 
     /// Makes sure that the change has been examined under the stack's lock, which is then held
-    /// until
-    /// `self` is dropped. Returns the dependants that have to be rebuilt first.
+    /// until `self` is dropped. Returns the dependants that have to be rebuilt first.
     fn examine(&mut self) -> Result<BTreeSet<ProjectName>> {
         if self.stack_lock.is_some() {
             return Ok(self.run.awaited.clone());

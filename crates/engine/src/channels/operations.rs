@@ -11,7 +11,7 @@ use itertools::Itertools;
 use super::plan::{Operation, OperationPlan};
 use super::recovery::{self, RecoveredBy};
 use crate::driver::Driver;
-use crate::driver::facts::Task;
+use crate::driver::facts::RunMode;
 use crate::driver::invocation::Invocation;
 use crate::driver::record::RunRecord;
 use crate::history::prune;
@@ -43,7 +43,13 @@ pub(crate) fn recover_others<'a>(
     let is_repeated =
         |open: &Run| open.group.is_none() && runs.iter().any(|run| is_same(open, run));
     for project in projects.sorted().dedup() {
-        recovery::resume_operations(session, journal, project, RecoveredBy::User, &is_repeated)?;
+        recovery::resume_operations(
+            session,
+            journal,
+            project,
+            RecoveredBy::User,
+            Some(&is_repeated),
+        )?;
     }
     Ok(())
 }
@@ -136,9 +142,9 @@ fn new_driver<'a>(
     let was_cancelled =
         last.is_some_and(|last| is_same(&last, &run) && last.outcome() == Outcome::Cancelled);
     let has_work = is_due || was_cancelled || run.id.is_some();
-    let task = if has_work { Task::of(run.kind) } else { Task::NoOp };
+    let mode = if has_work { RunMode::of(run.kind) } else { RunMode::NoOp };
     let invocation =
-        Invocation { accept, is_repeat: true, is_examined: true, ..Invocation::manual(task) };
+        Invocation { accept, is_repeat: true, is_examined: true, ..Invocation::manual(mode) };
     let mut record = RunRecord::new(session, journal, run)?;
     for warning in warnings {
         record.warn(warning);

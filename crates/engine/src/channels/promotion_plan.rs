@@ -14,7 +14,7 @@ use super::publication::{publication_of, status_of};
 use super::requests::{Alternative, PromotionRequest, Refusal, Selection};
 use super::rollback_plan;
 use super::selection::{Selected, all_publications, not_published};
-use crate::driver::facts::Task;
+use crate::driver::facts::RunMode;
 use crate::driver::record::RunRecord;
 use crate::journal::Journal;
 use crate::session::Session;
@@ -69,7 +69,7 @@ impl Promotion<'_> {
     pub fn compare_abi(&self, operation: &Operation) -> Result<Run> {
         let session = Session { progress: &|_| {}, ..self.session };
         let mut record = RunRecord::new(session, self.journal, operation.run.clone())?;
-        let mut scheduler = TargetScheduler::new(Task::Promotion, Accept::Nothing, None);
+        let mut scheduler = TargetScheduler::new(RunMode::Promotion, Accept::Nothing, None);
         match verification::verify(&mut record, &mut scheduler) {
             Err(error) if record.run.breaks().is_empty() => Err(error),
             _ => Ok(record.run),

@@ -10,7 +10,7 @@ use debwright_repository::{PublicationStatus, Repositories};
 
 use super::publication::status_of;
 use crate::driver::Driver;
-use crate::driver::facts::Task;
+use crate::driver::facts::RunMode;
 use crate::driver::invocation::Invocation;
 use crate::driver::record::RunRecord;
 use crate::journal::Journal;
@@ -27,13 +27,14 @@ pub enum RecoveredBy {
 }
 
 /// Resumes the project's open promotions and rollbacks, and returns the report of the last run. A
-/// run that fails again does not block anything. The caller must hold the project's lock.
+/// run that fails again does not block anything. Runs that `except` selects are left alone.
+/// The caller must hold the project's lock.
 pub(crate) fn resume_operations(
     session: Session,
     journal: &Journal,
     project: &ProjectName,
     recovered_by: RecoveredBy,
-    is_excepted: &dyn Fn(&Run) -> bool,
+    except: Option<&dyn Fn(&Run) -> bool>,
 ) -> Result<Option<Report>> {
     // A warning is enough, because the run reports the failure when `release` resumes it.
     if let Err(error) = complete_partial_publication(session, journal, project) {
@@ -41,7 +42,11 @@ pub(crate) fn resume_operations(
     }
 
     let mut last = None;
-    for mut run in journal.open_operations(project)?.into_iter().filter(|run| !is_excepted(run)) {
+    for mut run in journal
+        .open_operations(project)?
+        .into_iter()
+        .filter(|run| !except.is_some_and(|is_excepted| is_excepted(run)))
+    {
         session.stop.check()?;
         let trigger = match recovered_by {
             RecoveredBy::User => Trigger::Manual,
@@ -55,7 +60,7 @@ pub(crate) fn resume_operations(
             run.is_unreported = false;
         }
 
-        let invocation = Invocation::new(Task::of(run.kind), Options::plain(trigger));
+        let invocation = Invocation::new(RunMode::of(run.kind), Options::plain(trigger));
         let record = RunRecord::new(session, journal, run)?;
         let report = Driver::new(record, invocation, None)?.drive()?.report;
         if report.resumable
@@ -85,7 +90,7 @@ pub fn finish_synced(session: Session) -> Result<()> {
     let open = journal.all_open_runs()?.into_iter().filter(|run| run.kind != Kind::Release);
     for project in open.map(|run| run.project).collect::<BTreeSet<_>>() {
         if let Some(_lock) = Lock::try_acquire(&session.config.state.project_lock(&project))? {
-            resume_operations(session, &journal, &project, RecoveredBy::User, &|_| false)?;
+            resume_operations(session, &journal, &project, RecoveredBy::User, None)?;
         }
     }
     Ok(())

@@ -8,7 +8,7 @@ use debwright_base::lock::{Lock, Wait};
 use debwright_model::config::Config;
 use debwright_model::{Kind, Outcome, Report, Run, RunId, Step};
 
-use super::facts::Task;
+use super::facts::RunMode;
 use super::invocation::Invocation;
 use super::record::RunRecord;
 use crate::driver::Driver;
@@ -38,9 +38,9 @@ pub fn cancel(session: Session, id: RunId) -> Result<Report> {
         if lock.is_some() {
             // A dependant may be about to publish this run's release.
             let _stack_lock = StackLock::take(session, run.is_held.then_some(&run.project))?;
-            let task = Task::of(run.kind);
+            let mode = RunMode::of(run.kind);
             let record = RunRecord::new(session, &journal, run)?;
-            return Ok(Driver::new(record, Invocation::manual(task), None)?.drive()?.report);
+            return Ok(Driver::new(record, Invocation::manual(mode), None)?.drive()?.report);
         }
         wait.pause(
             session.stop,

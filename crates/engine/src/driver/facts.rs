@@ -5,7 +5,7 @@ use debwright_repository::PublicationStatus;
 
 /// The purpose of a run. Only releases, promotions and rollbacks are recorded in the journal.
 #[derive(Debug, Clone, Copy, PartialEq)]
-pub enum Task {
+pub enum RunMode {
     Release,
     Promotion,
     Rollback,
@@ -16,7 +16,7 @@ pub enum Task {
     NoOp,
 }
 
-impl Task {
+impl RunMode {
     pub fn of(kind: Kind) -> Self {
         match kind {
             Kind::Release => Self::Release,
@@ -25,12 +25,12 @@ impl Task {
         }
     }
 
-    /// Whether runs of this task are written to the journal.
+    /// Whether runs of this mode are written to the journal.
     pub(crate) fn is_recorded(self) -> bool {
         matches!(self, Self::Release | Self::Promotion | Self::Rollback)
     }
 
-    /// Returns the task's steps, and its outcome once they have all succeeded.
+    /// Returns the mode's steps, and its outcome once they have all succeeded.
     pub(crate) fn steps_and_outcome(self) -> (&'static [Step], Outcome) {
         match self {
             Self::Release => (Kind::Release.steps(), Outcome::Released),
@@ -49,7 +49,7 @@ impl Task {
 /// Everything that is known about a run when its next action is chosen.
 #[derive(Debug, Clone)]
 pub struct Facts {
-    pub task: Task,
+    pub mode: RunMode,
     /// Whether the run has a plan.
     pub planned: bool,
     /// The last step that has been completed.
@@ -73,9 +73,9 @@ pub struct Facts {
 }
 
 impl Facts {
-    pub fn new(task: Task) -> Self {
+    pub fn new(mode: RunMode) -> Self {
         Self {
-            task,
+            mode,
             planned: false,
             reached: None,
             unchanged: false,
@@ -90,14 +90,19 @@ impl Facts {
         }
     }
 
+    /// Whether the run has completed this step, or a later one.
+    pub(crate) fn has_completed(&self, step: Step) -> bool {
+        self.reached.is_some_and(|reached| reached >= step)
+    }
+
     /// Returns the step that follows the last completed step.
     pub(crate) fn following_step(&self) -> Option<Step> {
         let is_due = |step: &Step| match step {
             Step::Review if !self.reviews => false,
             Step::Sync if !self.syncs => false,
-            _ => Some(*step) > self.reached,
+            _ => !self.has_completed(*step),
         };
-        let (steps, _) = self.task.steps_and_outcome();
+        let (steps, _) = self.mode.steps_and_outcome();
         steps.iter().copied().find(is_due)
     }
 }

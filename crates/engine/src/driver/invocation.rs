@@ -8,13 +8,13 @@ use debwright_model::config::Target;
 use debwright_model::version::NumberRequest;
 use debwright_model::{Outcome, Step, Trigger};
 
-use super::facts::Task;
+use super::facts::RunMode;
 use super::record::RunRecord;
 use crate::release::options::Options;
 
-/// The task and the options with which a command drives a run.
+/// The mode and the options with which a command drives a run.
 pub struct Invocation<'a> {
-    pub task: Task,
+    pub mode: RunMode,
     pub options: Options,
     /// The ABI breaks that the user accepts.
     pub accept: Accept,
@@ -31,9 +31,9 @@ pub struct Invocation<'a> {
 }
 
 impl Invocation<'_> {
-    pub fn new(task: Task, options: Options) -> Self {
+    pub fn new(mode: RunMode, options: Options) -> Self {
         Self {
-            task,
+            mode,
             options,
             accept: Accept::Nothing,
             is_repeat: false,
@@ -45,8 +45,8 @@ impl Invocation<'_> {
     }
 
     /// Creates the invocation for a command that a user has typed without options.
-    pub fn manual(task: Task) -> Self {
-        Self::new(task, Options::plain(Trigger::Manual))
+    pub fn manual(mode: RunMode) -> Self {
+        Self::new(mode, Options::plain(Trigger::Manual))
     }
 
     /// Reports that an earlier run is being resumed, and adopts the options of that run.

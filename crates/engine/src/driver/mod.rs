@@ -50,13 +50,16 @@ pub struct Driver<'a> {
     facts: Facts,
     /// Present for a release, which needs a build slot from its bump until its publication.
     lease: Option<&'a Lease>,
-    /// Whether this command has started an attempt at the run.
+    /// Whether this command has started an attempt at the run. For a resumed run, that happens only
+    /// at its first step, so a run that is abandoned gets no further attempt.
     has_attempted: bool,
-    /// Whether the run had already ended before this command.
+    /// Whether the run had ended with its packages published, and this command only tries its
+    /// remaining steps. A failure of those steps must not block a new run.
     is_reopened: bool,
     /// Whether a step of the run had failed before this command.
     is_retry: bool,
-    /// The newest release request that is served once this command has fetched the sources.
+    /// The newest pending release request when this command began. Fetching the sources fulfils
+    /// that request and all older ones.
     newest_request: Option<i64>,
     /// The error from opening the log, if any. The first step fails with this error.
     log_error: Option<anyhow::Error>,
@@ -79,6 +82,14 @@ pub struct DriveResult {
 enum AttemptState {
     Running,
     Ended,
+}
+
+/// What the command has to do once the loop has returned.
+#[derive(Clone, Copy, PartialEq)]
+enum FollowUp {
+    Nothing,
+    /// The loop has only cleared away an earlier run.
+    StartNewRun,
 }
 
 /// Whether a run stays open after an attempt, so that a later command can resume it.
@@ -121,8 +132,8 @@ impl<'a> Driver<'a> {
         self.begin()?;
         let session = self.record.session;
         let id = self.record.run.id;
-        let needs_new_run =
-            !self.has_ended() && watch::for_cancel(session, id, || self.run_loop(None));
+        let needs_new_run = !self.has_ended()
+            && watch::for_cancel(session, id, || self.run_loop(None)) == FollowUp::StartNewRun;
 
         let is_outdated = self.record.run.outcome() == Outcome::Failed
             && self.record.run.is_open()
@@ -183,9 +194,8 @@ impl<'a> Driver<'a> {
         }
     }
 
-    /// Performs actions until the attempt ends or reaches the step `until`. Returns whether the
-    /// command still has to start a run of its own.
-    fn run_loop(&mut self, until: Option<Step>) -> bool {
+    /// Performs actions until the attempt ends or reaches the step `until`.
+    fn run_loop(&mut self, until: Option<Step>) -> FollowUp {
         loop {
             let (step, result) = match next(&self.facts) {
                 Action::Probe(subject) => {
@@ -193,28 +203,34 @@ impl<'a> Driver<'a> {
                     let observed = probe::observe(subject, &self.record, &mut self.facts);
                     (step, observed.map(|()| AttemptState::Running))
                 }
-                Action::Perform(step) if Some(step) == until => return false,
+                Action::Perform(step) if Some(step) == until => return FollowUp::Nothing,
                 Action::Perform(step) => (step, self.perform(step)),
                 Action::End(End::Failed(step, diagnostic)) => {
                     (step, Err(Diagnostic { kind: ErrorKind::Permanent, ..diagnostic }.into()))
                 }
                 Action::End(end) => {
-                    let needs_new_run = !matches!(end, End::Done(_) | End::StillWaiting);
+                    let follow_up = match end {
+                        End::Done(_) | End::StillWaiting => FollowUp::Nothing,
+                        _ => FollowUp::StartNewRun,
+                    };
                     match self.end(end) {
-                        Ok(()) => return needs_new_run,
+                        Ok(()) => return follow_up,
                         Err(error) => (self.facts.reached.unwrap_or(Step::Plan), Err(error)),
                     }
                 }
             };
             match result {
                 Ok(AttemptState::Running) => {}
-                Ok(AttemptState::Ended) => return false,
-                // A run that had already ended must not block a new run, even if it still cannot be
-                // finished.
-                Err(_) if self.is_reopened && !self.has_attempted => return true,
+                Ok(AttemptState::Ended) => return FollowUp::Nothing,
+                Err(error) if self.is_reopened => {
+                    if self.has_attempted {
+                        self.fail(step, &error);
+                    }
+                    return FollowUp::StartNewRun;
+                }
                 Err(error) => {
                     self.fail(step, &error);
-                    return self.is_reopened;
+                    return FollowUp::Nothing;
                 }
             }
         }
@@ -230,7 +246,7 @@ impl<'a> Driver<'a> {
         run.started_at = now();
         run.ending = None;
         run.by = (options.trigger == Trigger::Manual).then(|| session.caller.to_owned());
-        if !self.facts.task.is_recorded() {
+        if !self.facts.mode.is_recorded() {
             return Ok(());
         }
 

@@ -10,7 +10,7 @@ use debwright_model::{Outcome, Step};
 use debwright_repository::PublicationStatus;
 
 use super::facts::{
-    AttemptEnd, EarlierAttempt, Facts, Readiness, ReviewStatus, SourceState, TagState, Task,
+    AttemptEnd, EarlierAttempt, Facts, Readiness, ReviewStatus, RunMode, SourceState, TagState,
 };
 
 /// A run whose process dies this often may itself be the cause, so it is abandoned.
@@ -74,12 +74,12 @@ pub enum AbandonReason {
 
 /// Chooses the next action of a run.
 pub fn next(facts: &Facts) -> Action {
-    match (&facts.earlier, facts.task) {
+    match (&facts.earlier, facts.mode) {
         (None, _) => next_step(facts),
         (Some(earlier), _) if earlier.cancelled => Action::End(End::Cancelled),
         // Withdrawing a release twice does no harm, and the run's release is fixed.
-        (Some(_), Task::Rollback) => Action::Perform(Step::Withdraw),
-        (Some(earlier), Task::Promotion) => resume_promotion(facts, earlier),
+        (Some(_), RunMode::Rollback) => Action::Perform(Step::Withdraw),
+        (Some(earlier), RunMode::Promotion) => resume_promotion(facts, earlier),
         (Some(earlier), _) => resume_release(facts, earlier),
     }
 }
@@ -91,7 +91,7 @@ fn next_step(facts: &Facts) -> Action {
     }
     // The package names are known only after packaging. Packages that can never be published are
     // not worth verifying.
-    if facts.task == Task::Release && facts.reached == Some(Step::Package) {
+    if facts.mode == RunMode::Release && facts.reached == Some(Step::Package) {
         match &facts.channel {
             None => return Action::Probe(Probe::Channel),
             Some(PublicationStatus::Refused(reason)) => {
@@ -100,7 +100,7 @@ fn next_step(facts: &Facts) -> Action {
             Some(_) => {}
         }
     }
-    let (_, outcome) = facts.task.steps_and_outcome();
+    let (_, outcome) = facts.mode.steps_and_outcome();
     match facts.following_step() {
         Some(step) => Action::Perform(step),
         None => Action::End(End::Done(outcome)),
@@ -129,7 +129,7 @@ fn resume_promotion(facts: &Facts, earlier: &EarlierAttempt) -> Action {
 /// The journal records how far the run got. But the journal may have been restored from a backup,
 /// and other runs may have happened since, so the remote and the channel decide.
 fn resume_release(facts: &Facts, earlier: &EarlierAttempt) -> Action {
-    let verified = facts.reached >= Some(Step::Verify);
+    let verified = facts.has_completed(Step::Verify);
     if earlier.crashes >= MAX_CRASHES && !verified {
         let step = facts.following_step().unwrap_or(Step::Plan);
         let diagnostic =
@@ -145,7 +145,7 @@ fn resume_release(facts: &Facts, earlier: &EarlierAttempt) -> Action {
     }
 
     let Some(remote) = facts.remote else { return Action::Probe(Probe::Remote) };
-    if facts.reached < Some(Step::Bump) && !remote.has_bump {
+    if !facts.has_completed(Step::Bump) && !remote.has_bump {
         return Action::Perform(Step::Plan);
     }
 
@@ -234,7 +234,7 @@ fn resume_build(facts: &Facts, earlier: &EarlierAttempt, sources: SourceState) -
 
 /// Whether the run is building outdated sources. If such a run fails, the next attempt abandons it.
 pub(crate) fn is_outdated(facts: &Facts) -> bool {
-    let is_building = (Some(Step::Bump)..Some(Step::Verify)).contains(&facts.reached);
+    let is_building = facts.has_completed(Step::Bump) && !facts.has_completed(Step::Verify);
     is_building && facts.remote.is_some_and(|remote| remote.sources == SourceState::New)
 }
 
@@ -249,13 +249,13 @@ pub enum Cause {
 
 /// Returns the outcome of an attempt that has ended early, and whether the run stays open.
 pub(crate) fn outcome_after(cause: Cause, step: Step, facts: &Facts) -> (Outcome, bool) {
-    let has_something_to_finish = match facts.task {
-        Task::Release => facts.planned,
-        Task::Promotion | Task::Rollback => step >= Step::Publish,
+    let has_something_to_finish = match facts.mode {
+        RunMode::Release => facts.planned,
+        RunMode::Promotion | RunMode::Rollback => step >= Step::Publish,
         _ => false,
     };
     match cause {
-        Cause::Stopped(Stopped::Shutdown) if facts.task.is_recorded() => {
+        Cause::Stopped(Stopped::Shutdown) if facts.mode.is_recorded() => {
             (Outcome::Interrupted, true)
         }
         Cause::Stopped(Stopped::Cancel) => (Outcome::Cancelled, false),

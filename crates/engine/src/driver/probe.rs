@@ -10,7 +10,9 @@ use debwright_model::version::{Base, NumberRequest};
 use debwright_model::{Outcome, Run, Step};
 use debwright_repository::PublicationStatus;
 
-use super::facts::{AttemptEnd, EarlierAttempt, Facts, RemoteFacts, SourceState, TagState, Task};
+use super::facts::{
+    AttemptEnd, EarlierAttempt, Facts, RemoteFacts, RunMode, SourceState, TagState,
+};
 use super::invocation::Invocation;
 use super::next::Probe;
 use super::record::RunRecord;
@@ -26,8 +28,8 @@ use crate::stacks::groups;
 /// Returns the facts that the journal and the config provide.
 pub(crate) fn initial_facts(record: &RunRecord, invocation: &Invocation) -> Result<Facts> {
     let RunRecord { journal, run, plan, .. } = record;
-    let Invocation { task, options, .. } = *invocation;
-    let mut facts = Facts { planned: plan.is_some(), ..Facts::new(task) };
+    let Invocation { mode, options, .. } = *invocation;
+    let mut facts = Facts { planned: plan.is_some(), ..Facts::new(mode) };
     let Some(id) = run.id else { return Ok(facts) };
     facts.reached = journal.reached(id)?;
     facts.reviews = record.goes_through_review();
@@ -165,9 +167,9 @@ fn is_on_planned_branch(upstream: &Upstream, project: &Project, plan: &Plan) -> 
 /// The process may have been killed between the change and its journal entry, so the channel
 /// decides whenever it can be read.
 pub(crate) fn effect_on_channel(record: &RunRecord, facts: &Facts) -> Option<PublicationStatus> {
-    let expected = match facts.task {
-        Task::Rollback => PublicationStatus::Withdrawn,
-        Task::Release | Task::Promotion if facts.reached >= Some(Step::Verify) => {
+    let expected = match facts.mode {
+        RunMode::Rollback => PublicationStatus::Withdrawn,
+        RunMode::Release | RunMode::Promotion if facts.has_completed(Step::Verify) => {
             PublicationStatus::Published
         }
         _ => return None,
@@ -176,6 +178,6 @@ pub(crate) fn effect_on_channel(record: &RunRecord, facts: &Facts) -> Option<Pub
         Ok(status) => [expected, PublicationStatus::PartlyPublished, PublicationStatus::Withdrawn]
             .contains(&status)
             .then_some(status),
-        Err(_) => (facts.reached >= Some(Step::Publish)).then_some(expected),
+        Err(_) => facts.has_completed(Step::Publish).then_some(expected),
     }
 }

@@ -13,7 +13,7 @@ use debwright_model::{Kind, Step, Subject, TargetRun};
 use debwright_repository::SyncMode;
 use itertools::Itertools;
 
-use super::facts::{Facts, Task};
+use super::facts::{Facts, RunMode};
 use super::invocation::Invocation;
 use super::record::RunRecord;
 use crate::channels::change::{Attempt, ChannelChange, PublishResult};
@@ -72,7 +72,7 @@ impl<'a> Steps<'a> {
             planner: None,
             lost_races: 0,
             targets: TargetScheduler::new(
-                invocation.task,
+                invocation.mode,
                 invocation.accept.clone(),
                 invocation.out.clone(),
             ),
@@ -116,7 +116,7 @@ impl<'a> Steps<'a> {
         let summary = match step {
             Step::Plan => {
                 let planned = self.plan(record, invocation)?;
-                return apply_plan(record, planned, invocation.task);
+                return apply_plan(record, planned, invocation.mode);
             }
             Step::Bump => return self.bump(session, record.project()?, record.plan()?),
             Step::Review => return await_review(record, invocation),
@@ -152,7 +152,7 @@ impl<'a> Steps<'a> {
         let project = record.project()?;
         let planner = self.planner.get_or_insert_with(|| {
             let purpose =
-                if invocation.task == Task::Build { Purpose::Local } else { Purpose::Release };
+                if invocation.mode == RunMode::Build { Purpose::Local } else { Purpose::Release };
             let mut planner = Planner::new(session, project, purpose, invocation.options);
             if let Some(targets) = &invocation.targets {
                 planner.targets.clone_from(targets);
@@ -260,13 +260,13 @@ fn await_review(record: &mut RunRecord, invocation: &Invocation) -> Result<StepR
         let review = record.run.review.as_ref().map(ToString::to_string).unwrap_or_default();
         return Ok(StepResult::new(format!("waiting for {review}"), Flow::Wait));
     };
-    let result = apply_plan(record, landed.planned, invocation.task)?;
+    let result = apply_plan(record, landed.planned, invocation.mode)?;
     let summary = format!("landed as {:.10}: {}", record.plan()?.bump.commit, result.summary);
     Ok(StepResult { summary, is_current: landed.is_current, ..result })
 }
 
 /// Puts the result of planning into the record.
-fn apply_plan(record: &mut RunRecord, planned: Planned, task: Task) -> Result<StepResult> {
+fn apply_plan(record: &mut RunRecord, planned: Planned, mode: RunMode) -> Result<StepResult> {
     let summary = planned.summary();
     let run = &mut record.run;
     let (warnings, flow) = match planned {
@@ -280,10 +280,10 @@ fn apply_plan(record: &mut RunRecord, planned: Planned, task: Task) -> Result<St
         Planned::Release { plan, notes, warnings } => {
             run.subject = plan.subject(&run.project);
             // A commit or a tag that is never pushed is not worth naming.
-            if task != Task::Release {
+            if mode != RunMode::Release {
                 run.subject.commit = None;
             }
-            if task == Task::Build {
+            if mode == RunMode::Build {
                 run.subject.tag = None;
             }
             run.channel = plan.channel.clone();

@@ -124,7 +124,7 @@ impl<'a> Remotes<'a> {
         if project.land() == Land::Local || local.exists() {
             header.remote.add_local(&local)?;
         }
-        Ok(Self { source, version_upstream: version_upstream })
+        Ok(Self { source, version_upstream })
     }
 
     /// Returns the upstream that contains the version file.

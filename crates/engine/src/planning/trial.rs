@@ -97,7 +97,7 @@ pub fn try_build(session: Session, project: &Project, targets: &[&Target]) -> Re
 pub fn try_gates(session: Session, project: &Project, target: &Target) -> Vec<Check> {
     let environment_spec = EnvironmentSpec::current(session.config, project, target);
     let mut runner = LazyRunner::new(session, project, environment_spec, JobPurpose::Check);
-    let gates = jobs::gates(session.config, project, runner.sandbox());
+    let gates = jobs::verify_spec(session.config, project, runner.sandbox());
     target_checks("sandbox", &target.name, runner.probe(gates))
 }
 

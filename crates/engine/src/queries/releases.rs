@@ -271,8 +271,8 @@ fn release_report(
 
 /// Whether every channel that ever had the release has withdrawn it.
 ///
-/// `channels` is the result of [`Channels::containing`]. That list omits a channel from which retention
-/// has removed the release. Such a channel has not withdrawn it.
+/// `channels` is the result of [`Channels::containing`]. That list omits a channel from which
+/// retention has removed the release. Such a channel has not withdrawn it.
 pub fn is_withdrawn(
     journal: &Journal,
     project: &ProjectName,

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 
 use super::options::Options;
 use crate::driver::Driver;
-use crate::driver::facts::Task;
+use crate::driver::facts::RunMode;
 use crate::driver::invocation::Invocation;
 use crate::driver::record::RunRecord;
 use crate::journal::{Document, Journal};
@@ -48,7 +48,7 @@ pub fn dry_run(session: Session, project: &Project, options: Options) -> Result<
     if let Some(run) = release::unfinished(&journal, &project.name)? {
         let record = RunRecord::new(session, &journal, run.clone())?;
         let notes = record.notes.clone();
-        let invocation = Invocation::new(Task::Release, options);
+        let invocation = Invocation::new(RunMode::Release, options);
         if Driver::new(record, invocation, None)?.first_step()? > Some(Step::Plan) {
             let id = run.id.unwrap_or_default();
             session.note(match &run.review {
@@ -66,7 +66,7 @@ pub fn dry_run(session: Session, project: &Project, options: Options) -> Result<
     }
 
     let record = new_record(session, &journal, project)?;
-    let result = Driver::new(record, Invocation::new(Task::DryRun, options), None)?.drive()?;
+    let result = Driver::new(record, Invocation::new(RunMode::DryRun, options), None)?.drive()?;
     Ok((result.report, result.notes))
 }
 
@@ -135,7 +135,7 @@ fn build_into(
         out: Some(out.to_owned()),
         revision,
         targets,
-        ..Invocation::manual(Task::Build)
+        ..Invocation::manual(RunMode::Build)
     };
     Ok(Driver::new(record, invocation, None)?.drive()?.report)
 }
@@ -186,7 +186,7 @@ pub fn reproduce(session: Session, run: RunId) -> Result<Reproduction> {
     record.run.targets = built_targets.clone().map(|target| TargetRun::new(&target.name)).collect();
     record.plan = Some(plan);
     let invocation =
-        Invocation { out: Some(out.clone()), ..Invocation::manual(Task::Reproduction) };
+        Invocation { out: Some(out.clone()), ..Invocation::manual(RunMode::Reproduction) };
     let rebuilt = Driver::new(record, invocation, None)?.drive()?.report;
 
     let mut packages = Vec::new();

@@ -21,7 +21,7 @@ use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Step, Trigger};
 use jiff::Timestamp;
 
 use crate::channels::recovery::{self, RecoveredBy};
-use crate::driver::facts::Task;
+use crate::driver::facts::RunMode;
 use crate::driver::invocation::Invocation;
 use crate::driver::record::RunRecord;
 use crate::driver::{DriveResult, Driver};
@@ -47,7 +47,7 @@ pub fn release(
         Accept::Nothing
     };
     let (lease, journal) = acquire_lease(session, project, options)?;
-    recovery::resume_operations(session, &journal, &project.name, RecoveredBy::User, &|_| false)?;
+    recovery::resume_operations(session, &journal, &project.name, RecoveredBy::User, None)?;
     let command =
         ReleaseCommand { session, project, journal: &journal, options, accept, lease: &lease };
     match command.finish_earlier()? {
@@ -75,14 +75,14 @@ pub fn release_if_due(
     let Some(project) = project.filter(is_eligible) else {
         let _lock = session.lock(name)?;
         let journal = Journal::open(&session.config.state)?;
-        return recovery::resume_operations(session, &journal, name, recovered_by, &|_| false);
+        return recovery::resume_operations(session, &journal, name, recovered_by, None);
     };
 
     let (lease, journal) = acquire_lease(session, project, options)?;
     if let Some(scheduled_at) = options.scheduled_at {
         record_scheduled_run(&journal, name, scheduled_at)?;
     }
-    let recovered = recovery::resume_operations(session, &journal, name, recovered_by, &|_| false)?;
+    let recovered = recovery::resume_operations(session, &journal, name, recovered_by, None)?;
     let is_paused = journal.paused(name)?.is_some();
     if is_paused {
         journal.drop_automatic_requests(name)?;
@@ -249,7 +249,7 @@ impl ReleaseCommand<'_> {
         let record = RunRecord::new(self.session, self.journal, run)?;
         let invocation = Invocation {
             accept: self.accept.clone(),
-            ..Invocation::new(Task::Release, self.options)
+            ..Invocation::new(RunMode::Release, self.options)
         };
         let result = Driver::new(record, invocation, Some(self.lease))?.drive()?;
         if result.report.outcome == Outcome::Waiting {

@@ -138,7 +138,7 @@ impl Dependant<'_> {
             dependencies: dependencies::packages(&installation.needs),
             scratch,
             is_published: true,
-            ..jobs::gates(config, project, runner.sandbox())
+            ..jobs::verify_spec(config, project, runner.sandbox())
         };
         gates.settings.baseline.clear();
         if !self.is_configured() {

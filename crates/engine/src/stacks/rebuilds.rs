@@ -1,4 +1,5 @@
-//! Completes a held release: rebuilds the dependants that it waits for, and finishes the runs whose
+//! The entry point of every release. It calls [`crate::release`], and then completes a held
+//! release: it rebuilds the dependants that the release waits for, and finishes the runs whose
 //! releases were published together.
 
 use anyhow::Result;

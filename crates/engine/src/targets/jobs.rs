@@ -57,7 +57,7 @@ pub fn describe(
         output_directory: out,
         verify: VerifySpec {
             dependencies: dependencies::frozen(&target.needs)?,
-            ..gates(config, project, sandbox.clone())
+            ..verify_spec(config, project, sandbox.clone())
         },
     })
 }
@@ -96,7 +96,7 @@ pub(crate) fn retest_scratch(
 }
 
 /// Returns the description of a target's gates, with no ABI break accepted.
-pub fn gates(config: &Config, project: &Project, sandbox: Settings) -> VerifySpec {
+pub fn verify_spec(config: &Config, project: &Project, sandbox: Settings) -> VerifySpec {
     let name = &project.name;
     let target = &sandbox.target;
     let state = &config.state;

@@ -20,7 +20,7 @@ use itertools::Itertools;
 use super::sources::Sources;
 use super::task::{StepOutput, TargetTask, TaskContext};
 use super::{verdicts, verification};
-use crate::driver::facts::Task;
+use crate::driver::facts::RunMode;
 use crate::driver::record::RunRecord;
 use crate::log::{self, TargetsFailed};
 use crate::session::Progress;
@@ -66,7 +66,7 @@ fn due(targets: &[TargetRun], busy: &[usize], goal: Step, last: Step) -> Vec<usi
 
 /// Takes all targets of a run through the build, package and verify steps.
 pub struct TargetScheduler<'a> {
-    task: Task,
+    mode: RunMode,
     accept: Accept,
     /// The output directory for the packages of a run that is not in the journal.
     out: Option<PathBuf>,
@@ -86,9 +86,9 @@ pub enum Staging {
 }
 
 impl<'a> TargetScheduler<'a> {
-    pub fn new(task: Task, accept: Accept, out: Option<PathBuf>) -> Self {
+    pub fn new(mode: RunMode, accept: Accept, out: Option<PathBuf>) -> Self {
         Self {
-            task,
+            mode,
             accept,
             out,
             idle_tasks: BTreeMap::new(),
@@ -97,8 +97,8 @@ impl<'a> TargetScheduler<'a> {
         }
     }
 
-    pub fn task(&self) -> Task {
-        self.task
+    pub fn mode(&self) -> RunMode {
+        self.mode
     }
 
     pub(crate) fn has_started(&self) -> bool {
@@ -118,7 +118,7 @@ impl<'a> TargetScheduler<'a> {
     fn run(&mut self, record: &mut RunRecord<'a>, goal: Step, staging: Staging) -> Result<String> {
         let session = record.session;
         let context = &self.task_context(record, staging)?;
-        let last = if self.task == Task::Reproduction { Step::Package } else { Step::Verify };
+        let last = if self.mode == RunMode::Reproduction { Step::Package } else { Step::Verify };
         let (sender, receiver) = mpsc::channel();
         thread::scope(|scope| {
             // The run's own build slot covers one local job. Each further local job needs an extra
@@ -187,7 +187,7 @@ impl<'a> TargetScheduler<'a> {
     }
 
     fn task_context(&self, record: &RunRecord<'a>, staging: Staging) -> Result<TaskContext<'a>> {
-        let task = self.task;
+        let mode = self.mode;
         let project = record.project()?;
         let in_run = record.run.id.map(|id| record.session.config.state.run(id).join("packages"));
         let version = match &record.plan {
@@ -197,14 +197,14 @@ impl<'a> TargetScheduler<'a> {
         Ok(TaskContext {
             session: record.session,
             project,
-            task,
+            mode,
             plan: record.plan.clone(),
             channel: record.run.channel.clone(),
             version: version.clone(),
             out: in_run.or(self.out.clone()),
             accept: self.accept.clone(),
-            accepted_earlier: match task {
-                Task::Promotion => {
+            accepted_earlier: match mode {
+                RunMode::Promotion => {
                     verification::accepted_since_channel_release(record.journal, &record.run)?
                 }
                 _ => BTreeSet::new(),

@@ -21,7 +21,7 @@ use super::jobs;
 use super::runner::{JobPurpose, LazyRunner};
 use super::scheduler::Staging;
 use super::sources::Sources;
-use crate::driver::facts::Task;
+use crate::driver::facts::RunMode;
 use crate::log::Log;
 use crate::planning::plan::Plan;
 use crate::session::Session;
@@ -31,7 +31,7 @@ use crate::stacks::dependencies;
 pub struct TaskContext<'a> {
     pub session: Session<'a>,
     pub project: &'a Project,
-    pub task: Task,
+    pub mode: RunMode,
     /// The release's plan. A promotion has no plan.
     pub plan: Option<Plan>,
     pub channel: Channel,
@@ -59,11 +59,11 @@ pub struct TargetTask<'a> {
     pub log: Log<'a>,
     /// The warnings that have not been added to the run yet.
     pub warnings: Vec<String>,
-    job: Job<'a>,
+    state: TaskState<'a>,
 }
 
 /// The state that a target task keeps from one step to the next.
-struct Job<'a> {
+struct TaskState<'a> {
     target: TargetName,
     runner: Option<LazyRunner<'a>>,
     /// The result of the build, until the package step uses it.
@@ -79,8 +79,8 @@ pub enum StepOutput {
 
 impl<'a> TargetTask<'a> {
     pub fn new(name: &TargetName, log: Log<'a>) -> Self {
-        let job = Job { target: name.clone(), runner: None, built: None };
-        Self { name: name.clone(), log, warnings: Vec::new(), job }
+        let state = TaskState { target: name.clone(), runner: None, built: None };
+        Self { name: name.clone(), log, warnings: Vec::new(), state }
     }
 
     /// Performs one step. `packages` are the target's packages, which only the verify step needs.
@@ -92,7 +92,7 @@ impl<'a> TargetTask<'a> {
         on_placed: &dyn Fn(Placement),
     ) -> Result<StepOutput> {
         context.session.stop.check()?;
-        let Self { log, warnings, job, .. } = self;
+        let Self { log, warnings, state, .. } = self;
         let sink: EventSink = &mut |event| {
             match event {
                 Event::Line(line) => log.line(line)?,
@@ -105,7 +105,7 @@ impl<'a> TargetTask<'a> {
             }
             Ok(())
         };
-        let mut output = job.perform(step, context, packages, sink);
+        let mut output = state.perform(step, context, packages, sink);
         // A lost job is restarted at once. The other targets may need hours, so waiting for a retry
         // of the whole run would take too long.
         if let Err(error) = &output
@@ -115,16 +115,16 @@ impl<'a> TargetTask<'a> {
             // has ended.
             sink(Event::Note(&describe(error)))?;
             sink(Event::Warning(format!("started again because {}", describe(error))))?;
-            output = job.restart(step, context, packages, sink);
+            output = state.restart(step, context, packages, sink);
         }
-        if output.is_err() || (step == Step::Package && context.task == Task::Reproduction) {
-            job.runner = None;
+        if output.is_err() || (step == Step::Package && context.mode == RunMode::Reproduction) {
+            state.runner = None;
         }
         output
     }
 }
 
-impl<'a> Job<'a> {
+impl<'a> TaskState<'a> {
     fn perform(
         &mut self,
         step: Step,
@@ -159,8 +159,8 @@ impl<'a> Job<'a> {
     /// depends only on its plan.
     fn publications(&self, context: &TaskContext) -> Result<Vec<Publication>> {
         let TaskContext { session, project, channel, version, .. } = context;
-        match context.task {
-            Task::Reproduction => Ok(Vec::new()),
+        match context.mode {
+            RunMode::Reproduction => Ok(Vec::new()),
             _ => jobs::publications(session.config, project, &self.target, channel, version),
         }
     }
@@ -186,12 +186,12 @@ impl<'a> Job<'a> {
     }
 
     fn build(&mut self, context: &TaskContext<'a>, sink: EventSink) -> Result<StepOutput> {
-        let TaskContext { session, project, task, .. } = *context;
+        let TaskContext { session, project, mode: task, .. } = *context;
         let plan = context.plan.as_ref().context("the run has no plan")?;
         let out = self
             .target
             .subdirectory_of(context.out.as_ref().context("the packages have no directory")?);
-        if task == Task::Release {
+        if task == RunMode::Release {
             fs::remove_tree(&out)?;
         }
 
@@ -199,7 +199,7 @@ impl<'a> Job<'a> {
         let environment = runner.open(sink)?;
         let build_packages = environment.build_packages();
         let mut spec = jobs::describe(session.config, project, plan, &environment.sandbox, out)?;
-        if task == Task::Reproduction {
+        if task == RunMode::Reproduction {
             spec.baseline = Some(plan.target(&environment.sandbox.target)?.baseline.clone());
             spec.compiles_everything = true;
         }
@@ -207,7 +207,7 @@ impl<'a> Job<'a> {
             sink(Event::Note(&format!("with {name} {version}")))?;
         }
         spec.reuses_staging = context.staging == Staging::Reuse;
-        spec.keeps_staging = task == Task::Release;
+        spec.keeps_staging = task == RunMode::Release;
 
         let built = runner.build(spec.clone(), context.sources.as_ref(), sink)?;
         let summary = built.summary.clone();
@@ -240,10 +240,10 @@ impl<'a> Job<'a> {
         sink: EventSink,
     ) -> Result<StepOutput> {
         let TaskContext { session, project, .. } = *context;
-        let mut gates = jobs::gates(session.config, project, self.runner(context)?.sandbox());
+        let mut spec = jobs::verify_spec(session.config, project, self.runner(context)?.sandbox());
         let publications = self.publications(context)?;
         if let Some(plan) = &context.plan {
-            gates.dependencies = dependencies::frozen(&plan.target(&self.target)?.needs)?;
+            spec.dependencies = dependencies::frozen(&plan.target(&self.target)?.needs)?;
             // The upgrade test starts from the last release, which may need an older SONAME.
             let last = publications.iter().rfind(|publication| publication.project == project.name);
             let last = last.map_or(&[][..], |publication| &publication.release.packages);
@@ -256,26 +256,26 @@ impl<'a> Job<'a> {
             )?;
             let mut additional = dependencies::packages(&current);
             additional.retain(|package| {
-                gates.dependencies.iter().all(|planned| planned.name != package.name)
+                spec.dependencies.iter().all(|planned| planned.name != package.name)
             });
-            gates.dependencies.extend(additional);
+            spec.dependencies.extend(additional);
         }
 
-        gates.accept = context.accept.clone();
-        gates.accepted_earlier = context.accepted_earlier.clone();
+        spec.accept = context.accept.clone();
+        spec.accepted_earlier = context.accepted_earlier.clone();
         let _scratch_lock;
-        let wanted = match context.task {
+        let wanted = match context.mode {
             // The packages have already passed all gates. Only the ABI gates run again, because
             // this channel's clients may have much older packages.
-            Task::Promotion => {
-                gates.settings.baseline.clear();
-                (_scratch_lock, gates.scratch) =
+            RunMode::Promotion => {
+                spec.settings.baseline.clear();
+                (_scratch_lock, spec.scratch) =
                     jobs::retest_scratch(session, &project.name, &self.target)?;
                 gates::names(Gate::is_abi)
             }
             _ => gates::names(|_| true),
         };
-        let verdict = self.runner(context)?.verify(gates, &wanted, packages, &publications, sink);
+        let verdict = self.runner(context)?.verify(spec, &wanted, packages, &publications, sink);
         // The runner is dropped because the next build may have a different plan.
         self.runner = None;
         Ok(StepOutput::Verdict(verdict?))

@@ -11,7 +11,7 @@ use itertools::Itertools;
 
 use super::scheduler::TargetScheduler;
 use crate::channels::rollback_plan;
-use crate::driver::facts::Task;
+use crate::driver::facts::RunMode;
 use crate::driver::record::RunRecord;
 use crate::journal::Journal;
 use crate::session::Session;
@@ -32,9 +32,9 @@ pub fn verify<'a>(
     record: &mut RunRecord<'a>,
     scheduler: &mut TargetScheduler<'a>,
 ) -> Result<Verified> {
-    let task = scheduler.task();
+    let mode = scheduler.mode();
     let mut verification = Verification { record, scheduler, stack_lock: None };
-    let summary = verification.verify(task)?;
+    let summary = verification.verify(mode)?;
     Ok(Verified { summary, stack_lock: verification.stack_lock })
 }
 
@@ -45,31 +45,31 @@ struct Verification<'r, 'a> {
 }
 
 impl Verification<'_, '_> {
-    fn verify(&mut self, task: Task) -> Result<String> {
+    fn verify(&mut self, mode: RunMode) -> Result<String> {
         if !self.record.session.config.projects.contains_key(&self.record.run.project) {
             return Ok("not run: the config has no such project".to_owned());
         }
         self.record.run.is_held = false;
         self.record.run.awaited.clear();
-        let verified = self.verify_targets(task);
+        let verified = self.verify_targets(mode);
         // If the user can accept what has stopped the run, the staging tree saves a second build.
         // With several targets, a target that has failed may still reach such a stop on a retry.
         let may_reuse_staging =
             self.record.run.targets.len() > 1 || !self.record.run.breaks().is_empty();
-        if task == Task::Release && (verified.is_ok() || !may_reuse_staging) {
+        if mode == RunMode::Release && (verified.is_ok() || !may_reuse_staging) {
             fs::remove_tree(&self.record.session.config.state.work(&self.record.run.project))?;
         }
         verified
     }
 
-    fn verify_targets(&mut self, task: Task) -> Result<String> {
+    fn verify_targets(&mut self, mode: RunMode) -> Result<String> {
         let gates_result = self.scheduler.advance(self.record, Step::Verify);
         // The user who is asked to accept a break has to know which dependants it would affect.
         let is_abi_stop = |target: &TargetRun| {
             target.is_verified() || (target.error.is_some() && !target.breaks.is_empty())
         };
         if gates_result.is_err()
-            && task != Task::Promotion
+            && mode != RunMode::Promotion
             && self.record.run.targets.iter().all(is_abi_stop)
         {
             self.record.session.stop.check()?;
@@ -79,7 +79,7 @@ impl Verification<'_, '_> {
         let mut summary = gates_result?;
         let accepted = self.record.run.findings().acceptance.map(|acceptance| acceptance.what);
         let breaks = notes::abi_breaks(&accepted.unwrap_or_default());
-        if task == Task::Release {
+        if mode == RunMode::Release {
             let has_new_relations = self.declare_abi_breaks()?;
             if has_new_relations || breaks != self.record.notes.abi_breaks {
                 self.record_accepted_breaks(breaks)?;
@@ -89,7 +89,7 @@ impl Verification<'_, '_> {
 
         let abi = self.record.run.findings().abi;
         self.record.notes.added_symbols = abi.into_iter().flat_map(|change| change.added).collect();
-        if task != Task::Promotion {
+        if mode != RunMode::Promotion {
             self.compare_architectures()?;
             self.check_dependants()?;
         }

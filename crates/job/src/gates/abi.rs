@@ -126,10 +126,10 @@ impl<'a> Comparison<'a> {
                 "{package} no longer has {soname}, so upgrading from {old_version} takes it away"
             );
             let hint = "give the package a new name when its SONAME changes";
-            self.symbols.stop(Diagnostic::new(message).hint(hint));
+            self.symbols.fail(Diagnostic::new(message).hint(hint));
         } else if let Some(dependency) = outgrown_dependency(self.inspection, &old_package.file) {
             self.verdict.breaks.insert(soname.to_owned());
-            self.symbols.stop(format!(
+            self.symbols.fail(format!(
                 "{soname} is no longer built, and {package} needs {dependency}, so apt must \
                  remove it to upgrade the rest"
             ));
@@ -148,7 +148,7 @@ impl<'a> Comparison<'a> {
                 continue;
             }
             for soname in distribution::dropped_sonames(inspection, other) {
-                self.symbols.stop(distribution::dropped_library_problem(other, &soname));
+                self.symbols.fail(distribution::dropped_library_problem(other, &soname));
                 self.verdict.breaks.insert(soname);
             }
         }
@@ -173,7 +173,7 @@ impl<'a> Comparison<'a> {
             let fact = format!("{soname} keeps the exports of {origin} and adds {}", added.len());
             self.symbols.facts.push(fact);
         } else {
-            self.symbols.stop(format!(
+            self.symbols.fail(format!(
                 "{soname} lacks {} of {origin}: {}",
                 counted(removed.len(), "export"),
                 join_truncated(&removed, ", ")
@@ -205,7 +205,7 @@ impl<'a> Comparison<'a> {
             self.verdict.breaks.insert(key);
         }
         let summary = report(&changes, ReportLimits::MESSAGE);
-        self.types.stop(format!("{soname} changes types of {old_version}:\n{summary}"));
+        self.types.fail(format!("{soname} changes types of {old_version}:\n{summary}"));
         Ok(Some(report(&changes, ReportLimits::RECORD)))
     }
 

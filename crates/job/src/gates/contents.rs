@@ -3,7 +3,7 @@
 
 use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::os::unix::fs::PermissionsExt;
+
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -98,7 +98,7 @@ impl<'a> Checker<'a> {
                     "set CC in build.env to the cross compiler, or install the file under {}",
                     of_object.triplet
                 ));
-                self.findings.fault(format!("directory of {}", object.name()), problem);
+                self.findings.fail_if_new(format!("directory of {}", object.name()), problem);
             }
         }
     }
@@ -163,7 +163,7 @@ impl<'a> Checker<'a> {
         let problem = Diagnostic::new(format!("{subject}, which does not exist"))
             .hint("ship the missing file, correct the path, or depend on the package that has it");
         if self.is_essential(reference) {
-            self.findings.fault(fault_key(reference), problem);
+            self.findings.fail_if_new(fault_key(reference), problem);
         } else {
             self.findings.warn(problem);
         }
@@ -195,7 +195,7 @@ impl<'a> Checker<'a> {
         if self.installed_with[owner].contains(package_name) && reference.kind != Kind::Manifest {
             self.findings.warn(problem);
         } else {
-            self.findings.fault(fault_key(reference), problem);
+            self.findings.fail_if_new(fault_key(reference), problem);
         }
     }
 
@@ -221,7 +221,7 @@ impl<'a> Checker<'a> {
             ))
             .hint(format!("add {owner} to the `depends` of {package_name}"));
             if reference.kind == Kind::Program && self.is_essential(reference) {
-                self.findings.fault(fault_key(reference), problem);
+                self.findings.fail_if_new(fault_key(reference), problem);
             } else {
                 self.findings.warn(problem);
             }
@@ -256,8 +256,7 @@ impl<'a> Checker<'a> {
             if release.links.contains_key(path) {
                 continue;
             }
-            let mode = release.on_disk(path).metadata()?.permissions().mode();
-            let is_tool_input = is_read_by_tools(path, mode & 0o111 != 0);
+            let is_tool_input = is_read_by_tools(path, release.modes[path] & 0o111 != 0);
             let has_staging_path = with_staging_path.contains(path);
             let is_object = release.objects.iter().any(|object| object.path == path);
             let is_relevant = has_staging_path || (is_tool_input && !is_object);
@@ -277,7 +276,7 @@ impl<'a> Checker<'a> {
 
             let file = installed_path(path);
             match offending_line {
-                Some(line) if is_tool_input || headers.contains(path) => self.findings.fault(
+                Some(line) if is_tool_input || headers.contains(path) => self.findings.fail_if_new(
                     format!("build path in {file}"),
                     Diagnostic::new(format!("{file} refers to a build directory: `{line}`"))
                         .hint(BUILD_PATH_HINT),

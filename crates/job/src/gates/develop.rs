@@ -129,7 +129,7 @@ impl<'a> DevelopTest<'a> {
                         findings.warn(problem);
                     }
                 }
-                (Some(FAULT), Some(reason)) => findings.fault(
+                (Some(FAULT), Some(reason)) => findings.fail_if_new(
                     title.clone(),
                     Diagnostic::new(format!("cannot build a test program with {title}: {reason}"))
                         .hint("fix the installed file, or add it to package.exclude"),
@@ -142,7 +142,7 @@ impl<'a> DevelopTest<'a> {
                 }
                 _ => {
                     let failure = transcript.failure(*step).unwrap_or_default();
-                    findings.stop(format!("the test of {title} {failure}"));
+                    findings.fail(format!("the test of {title} {failure}"));
                 }
             }
         }

@@ -41,7 +41,7 @@ pub(crate) fn gate(inspection: &Inspection) -> Result<Findings> {
             "the distribution's {package} may clash with the release, but cannot be fetched \
              ({reason})"
         ));
-        findings.fault(format!("unfetched {package}"), problem.hint(FETCH_LISTS_HINT));
+        findings.fail_if_new(format!("unfetched {package}"), problem.hint(FETCH_LISTS_HINT));
     }
 
     if conflicts.has_lists {
@@ -90,7 +90,7 @@ fn check_shared_files(
             );
             let hint =
                 format!("give {name} `replaces` and `breaks` on \"{other_name} (<< {version})\"");
-            findings.fault(key, Diagnostic::new(message).hint(hint));
+            findings.fail_if_new(key, Diagnostic::new(message).hint(hint));
         }
     } else if info.matches_any(&other.info.replaces) {
         let message = format!(
@@ -99,7 +99,7 @@ fn check_shared_files(
         );
         let hint =
             format!("rename {name} to {other_name}, or give it `conflicts = [\"{other_name}\"]`");
-        findings.fault(key, Diagnostic::new(message).hint(hint));
+        findings.fail_if_new(key, Diagnostic::new(message).hint(hint));
     } else if info.excludes(&other.info) {
         findings.warn(format!(
             "{name} cannot be installed together with the distribution's {title}, which has \
@@ -114,7 +114,7 @@ fn check_shared_files(
             "rename {name} to {other_name}, give it `conflicts` and `replaces` on {other_name}, \
              or add the files to package.exclude"
         );
-        findings.fault(key, Diagnostic::new(message).hint(hint));
+        findings.fail_if_new(key, Diagnostic::new(message).hint(hint));
     }
 }
 
@@ -139,7 +139,8 @@ fn check_shared_library(
                 installed_path(conflict.other_path),
                 installed_path(&conflict.library.path)
             ));
-            findings.fault(format!("loses {soname}"), problem.hint(conflict.load_order_hint()));
+            findings
+                .fail_if_new(format!("loses {soname}"), problem.hint(conflict.load_order_hint()));
         }
         Resolution::OtherIsNewer | Resolution::TakenOver => {
             check_replacement(inspection, conflict, findings);
@@ -191,7 +192,7 @@ fn check_replacement(inspection: &Inspection, conflict: &LibraryConflict, findin
         let message =
             format!("{lacks}; installing {package} would break {}", join_truncated(&broken, ", "));
         let key = format!("exports {soname} {}", lost.join(" "));
-        findings.fault(key, Diagnostic::new(message).hint(hint));
+        findings.fail_if_new(key, Diagnostic::new(message).hint(hint));
     }
 }
 
@@ -244,7 +245,7 @@ fn check_dropped_libraries(
             findings.warn(problem);
         } else {
             problem.message += &format!("; the upgrade would break {}", join_examples(&broken));
-            findings.fault(format!("drops {soname}"), problem);
+            findings.fail_if_new(format!("drops {soname}"), problem);
         }
     }
 }

@@ -45,12 +45,12 @@ impl Findings {
     }
 
     /// Adds a fault that only warns if the channel's release has a fault with the same key.
-    pub(crate) fn fault(&mut self, key: String, problem: impl Into<Diagnostic>) {
+    pub(crate) fn fail_if_new(&mut self, key: String, problem: impl Into<Diagnostic>) {
         self.faults.push(Fault { key: Some(key), diagnostic: problem.into() });
     }
 
     /// Adds a fault that stops the release, even if earlier releases had it too.
-    pub(crate) fn stop(&mut self, problem: impl Into<Diagnostic>) {
+    pub(crate) fn fail(&mut self, problem: impl Into<Diagnostic>) {
         self.faults.push(Fault { key: None, diagnostic: problem.into() });
     }
 

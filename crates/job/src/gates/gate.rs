@@ -34,10 +34,11 @@ pub struct Gate {
 /// What a gate's findings do to a release.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Severity {
-    /// Any fault stops the release. The release also stops if the gate is skipped although its
-    /// requirements are met.
+    /// Any fault stops the release. So does a gap in the findings, which means that the gate ran
+    /// but could not examine everything.
     Error,
-    /// A fault only warns if the channel's current release has it too. See [`Findings::fault`].
+    /// A fault only warns if the channel's current release has it too. See
+    /// [`Findings::fail_if_new`].
     ErrorIfNew,
     /// `verify.abi` and `--accept-abi-break` decide.
     AbiPolicy,
@@ -104,7 +105,7 @@ impl Gate {
         self.requirements.iter().map(|requirement| match requirement {
             Requirement::AbiEnabled => "`verify.abi` is not `\"off\"`",
             Requirement::InstallEnabled => "`verify.install` is true",
-            Requirement::PackageDatabase => "the build system has dpkg's database",
+            Requirement::PackageDatabase => "the build environment has dpkg's database",
             Requirement::Root => "there is a root in which the target's programs run",
             Requirement::Loader => "glibc's `ldd` is installed",
             Requirement::SmokeTests => "`verify.run` is not empty",

@@ -26,7 +26,7 @@ use super::script::{RunScript, Script, StepId, Transcript};
 use super::system::{Universe, dependants_among};
 use super::unpacked::{ALL_PACKAGES, Package, Unpacked};
 use super::wording::{NO_BASELINE, WITH_PACKAGES_INSTALLED, installed_path};
-use super::{DEVELOP, GATES, INSTALL, LOAD, PURGE, SMOKE, UPGRADE, installing, layer};
+use super::{DEVELOP, GATES, INSTALL, LOAD, PURGE, SMOKE, UPGRADE, install_command, layer};
 
 /// The number is small because each overlay keeps its changes in memory.
 const MAX_PARALLEL_SCENARIOS: usize = 4;
@@ -238,7 +238,7 @@ fn install_fresh(inspection: &Inspection, run: RunScript) -> Result<Outcome> {
 
     let mut script = Script::default();
     let prepare = prepare_root(release, &[&inspection.pool.new_dependencies]);
-    let install = installing::install(release, ALL_PACKAGES);
+    let install = install_command::install(release, ALL_PACKAGES);
     let install_step = script.add_required_step(&format!("{prepare}\n{install}"));
     let load = LoadTest::add(&mut script, release, Path::new("/"), ALL_PACKAGES);
     // The listing only serves the comparison with an upgrade.
@@ -251,8 +251,8 @@ fn install_fresh(inspection: &Inspection, run: RunScript) -> Result<Outcome> {
 
     let mut install_findings = Findings::default();
     let mut added = None;
-    match installing::failure(&transcript, install_step, "the packages do not install") {
-        Some(problem) => install_findings.stop(problem),
+    match install_command::failure(&transcript, install_step, "the packages do not install") {
+        Some(problem) => install_findings.fail(problem),
         None => {
             let lines = listing_step.map(|step| transcript.output(step).cloned().collect());
             added = Some(lines.unwrap_or_default());
@@ -289,16 +289,16 @@ impl PurgeTest {
         let leftovers = transcript.output(self.leftovers_step).cloned().collect_vec();
         let leftovers = join_truncated(&leftovers, ", ");
         let summary = "the packages cannot be purged";
-        if let Some(problem) = installing::failure(transcript, self.purge_step, summary) {
-            findings.stop(problem);
+        if let Some(problem) = install_command::failure(transcript, self.purge_step, summary) {
+            findings.fail(problem);
         } else if let Some(failure) = transcript.failure(self.leftovers_step) {
-            findings.stop(format!("the search for leftovers {failure}"));
+            findings.fail(format!("the search for leftovers {failure}"));
         } else if leftovers.is_empty() {
             findings.facts.push("no file and no linker entry is left".to_owned());
         } else {
             let problem = Diagnostic::new(format!("purging leaves {leftovers}"))
                 .hint("make a postrm script remove what the other maintainer scripts create");
-            findings.fault(leftovers, problem);
+            findings.fail_if_new(leftovers, problem);
         }
         findings
     }
@@ -328,7 +328,7 @@ fn install_alone(inspection: &Inspection, subset: &Subset, run: RunScript) -> Re
     let has_compiler = !inspection.request.sandbox.environment.is_managed();
 
     let mut script = Script::default();
-    let install = installing::install(release, &|index| subset.installed.contains(&index));
+    let install = install_command::install(release, &|index| subset.installed.contains(&index));
     let install_step = script.add_required_step(&install);
     let load = LoadTest::add(&mut script, release, Path::new("/"), &is_tested);
     let develop =
@@ -338,8 +338,8 @@ fn install_alone(inspection: &Inspection, subset: &Subset, run: RunScript) -> Re
     let name = release.packages[subset.tested[0]].name();
     let summary = format!("{name} does not install with only its Depends");
     let mut install_findings = Findings::default();
-    if let Some(problem) = installing::failure(&transcript, install_step, &summary) {
-        install_findings.fault(format!("alone {name}"), problem);
+    if let Some(problem) = install_command::failure(&transcript, install_step, &summary) {
+        install_findings.fail_if_new(format!("alone {name}"), problem);
         return Ok([(INSTALL, install_findings)].into());
     }
     install_findings.facts.push("each package also installs with only its Depends".to_owned());
@@ -362,9 +362,9 @@ fn upgrade(inspection: &Inspection, run: RunScript) -> Result<Outcome> {
 
     let mut script = Script::default();
     let prepare = prepare_root(new, &[&pool.new_dependencies, &pool.old_dependencies]);
-    let install_old = installing::install(old, ALL_PACKAGES);
+    let install_old = install_command::install(old, ALL_PACKAGES);
     let install_step = script.add_required_step(&format!("{prepare}\n{install_old}"));
-    let upgrade_step = script.add_required_step(&installing::install(new, ALL_PACKAGES));
+    let upgrade_step = script.add_required_step(&install_command::install(new, ALL_PACKAGES));
     let load = LoadTest::add(&mut script, new, Path::new("/"), ALL_PACKAGES);
     let listing_step = script.add_listing_step(&list_added_command());
     let transcript = run(&script)?;
@@ -373,13 +373,13 @@ fn upgrade(inspection: &Inspection, run: RunScript) -> Result<Outcome> {
     let mut added = None;
     let untested = format!("no upgrade was tested, because {old_version} itself does not install");
     let failed = format!("the upgrade from {old_version} fails");
-    if let Some(problem) = installing::failure(&transcript, install_step, &untested) {
+    if let Some(problem) = install_command::failure(&transcript, install_step, &untested) {
         // A broken release must not block the release that fixes it.
         findings.warn(problem);
-    } else if let Some(problem) = installing::failure(&transcript, upgrade_step, &failed) {
-        findings.stop(problem);
+    } else if let Some(problem) = install_command::failure(&transcript, upgrade_step, &failed) {
+        findings.fail(problem);
     } else if let Some(failure) = transcript.failure(listing_step) {
-        findings.stop(format!("{failed}: {failure}"));
+        findings.fail(format!("{failed}: {failure}"));
     } else {
         findings.faults = load.findings(&transcript, WITH_PACKAGES_INSTALLED).faults;
         for fault in &mut findings.faults {
@@ -422,7 +422,7 @@ fn compare_upgrade_with_fresh_install(
     if !missing_shipped.is_empty() {
         let files = join_truncated(&missing_shipped, ", ");
         let message = format!("{subject} lacks {files}, which a fresh install has");
-        findings.stop(Diagnostic::new(message).hint("fix the maintainer scripts"));
+        findings.fail(Diagnostic::new(message).hint("fix the maintainer scripts"));
     }
     if !missing_generated.is_empty() {
         let files = join_truncated(&missing_generated, ", ");

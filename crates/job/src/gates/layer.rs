@@ -20,7 +20,7 @@ use super::script::{RunScript, Script, StepId, Transcript, search_path};
 use super::smoke::SmokeTest;
 use super::unpacked::{ALL_PACKAGES, PackageFilter};
 use super::wording::{WITH_FILES_IN_PLACE, WITH_PACKAGES_INSTALLED};
-use super::{DEVELOP, LOAD, SMOKE, installing};
+use super::{DEVELOP, LOAD, SMOKE, install_command};
 
 /// Runs the commands in `verify.run`.
 pub(crate) fn smoke(inspection: &Inspection, run: RunScript) -> Result<ByGate> {
@@ -61,7 +61,7 @@ pub(crate) fn load(inspection: &Inspection, run: RunScript) -> Result<ByGate> {
 fn start_script(inspection: &Inspection, is_selected: PackageFilter) -> (Script, StepId) {
     let release = inspection.new;
     let (mut script, lines) = match inspection.request.sandbox.target.foreign() {
-        None => (Script::default(), installing::install(release, is_selected)),
+        None => (Script::default(), install_command::install(release, is_selected)),
         Some(target) => {
             // The layer's ldconfig does not register foreign libraries.
             let directories = search_path(Path::new("/"), &release.linker_directories);
@@ -109,6 +109,6 @@ fn conditions(inspection: &Inspection) -> &'static str {
 fn install_failure(transcript: &Transcript, install_step: StepId) -> Option<Findings> {
     let summary = "the packages do not install alongside the build packages";
     let mut findings = Findings::default();
-    findings.stop(installing::failure(transcript, install_step, summary)?);
+    findings.fail(install_command::failure(transcript, install_step, summary)?);
     Some(findings)
 }

@@ -104,7 +104,8 @@ impl<'a> LoadTest<'a> {
             let soname = library.name();
             match transcript.get(*id) {
                 Some(step) if step.failure.is_some() => {
-                    findings.fault(format!("finding {soname}"), lookup_problem(library, step));
+                    findings
+                        .fail_if_new(format!("finding {soname}"), lookup_problem(library, step));
                 }
                 _ => {
                     let path = library.path.display();
@@ -115,12 +116,12 @@ impl<'a> LoadTest<'a> {
 
         for (object, path, id) in &self.bindings {
             let Some(step) = transcript.get(*id) else {
-                findings.stop(format!("the test ended before it reached {}", object.name()));
+                findings.fail(format!("the test ended before it reached {}", object.name()));
                 continue;
             };
             if let Some(problem) = self.binding_problem(object, path, step) {
                 // The message does not mention the release's version, so it can serve as the key.
-                findings.fault(problem.message.clone(), problem);
+                findings.fail_if_new(problem.message.clone(), problem);
             }
         }
         findings

@@ -36,7 +36,7 @@ pub(crate) fn check_syntax(inspection: &Inspection) -> Result<Findings> {
     let transcript = inspection.run_script(&script, inspection.host)?;
     for (title, step) in steps {
         if let Some(failure) = transcript.failure(step) {
-            findings.stop(format!("{title} has a syntax error; the shell {failure}"));
+            findings.fail(format!("{title} has a syntax error; the shell {failure}"));
         }
     }
     Ok(findings)

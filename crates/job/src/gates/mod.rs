@@ -17,7 +17,7 @@ mod findings;
 mod gate;
 mod inspection;
 mod install;
-mod installing;
+mod install_command;
 mod layer;
 mod load;
 mod maintainer_scripts;

@@ -68,7 +68,8 @@ fn load(inspection: &Inspection) -> Result<Findings> {
                 installed_path(conflict.other_path),
                 installed_path(&conflict.library.path)
             ));
-            findings.fault(format!("finding {soname}"), problem.hint(conflict.load_order_hint()));
+            findings
+                .fail_if_new(format!("finding {soname}"), problem.hint(conflict.load_order_hint()));
         }
     }
     Ok(findings)

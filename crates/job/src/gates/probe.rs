@@ -59,7 +59,7 @@ pub(super) fn findings_for_foreign_packages(
         && let Some(findings) = by_gate.get_mut(first)
         && let Some(problem) = cannot_test_foreign(inspection.request.settings, mismatch)
     {
-        findings.stop(problem);
+        findings.fail(problem);
     }
     by_gate
 }

@@ -37,7 +37,7 @@ pub(crate) fn depends(inspection: &Inspection) -> Result<Findings> {
     if let Some(reason) = &inspection.pool.unresolved {
         let message = format!("{} cannot meet the packages' Depends:\n  {reason}", system.name);
         let hint = "correct the dependencies, or add a package source that has what is missing";
-        findings.stop(Diagnostic::new(message).hint(hint));
+        findings.fail(Diagnostic::new(message).hint(hint));
         return Ok(findings);
     }
 
@@ -99,7 +99,7 @@ impl DependsChecker<'_> {
                 package.is_metapackage && dependency.ends_with(&format!("(= {})", package.version));
             if is_within_release {
                 let names = release.packages.iter().map(Package::name).join(", ");
-                findings.stop(format!(
+                findings.fail(format!(
                     "{name} depends on {dependency}, but the release has only {names}"
                 ));
                 continue;
@@ -110,7 +110,7 @@ impl DependsChecker<'_> {
                 system.name
             ));
             match request.sandbox.environment {
-                Environment::Prebuilt(_) => findings.stop(problem.hint(
+                Environment::Prebuilt(_) => findings.fail(problem.hint(
                     "correct the dependency, or add it to root.packages and run \
                      `debwright root create`",
                 )),
@@ -155,7 +155,7 @@ impl DependsChecker<'_> {
                 None => Diagnostic::new(format!("{key}, which is in no package that {system} has"))
                     .hint(hint_for_unowned(library)),
             };
-            findings.fault(key, problem);
+            findings.fail_if_new(key, problem);
         }
     }
 
@@ -218,7 +218,7 @@ pub(crate) fn files(inspection: &Inspection) -> Result<Findings> {
                     "give {new_name} Replaces and Breaks on \"{old_name} (<< {})\"",
                     new.file.version
                 );
-                findings.stop(Diagnostic::new(message).hint(hint));
+                findings.fail(Diagnostic::new(message).hint(hint));
             }
         }
     }
@@ -254,7 +254,7 @@ fn check_link_directory_switches(
                     "call `dpkg-maintscript-helper {command}` in the maintainer scripts of {}",
                     new.name()
                 );
-                findings.stop(Diagnostic::new(message).hint(hint));
+                findings.fail(Diagnostic::new(message).hint(hint));
             }
         }
     }

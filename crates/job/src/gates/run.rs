@@ -198,7 +198,7 @@ fn run_client_gates(inspection: &Inspection) -> Result<ByGate> {
 /// Repeats the failed gates on the channel's release, and turns the faults that it has too into
 /// warnings.
 fn downgrade_known_faults(inspection: &Inspection, by_gate: &mut ByGate) -> Result<()> {
-    // Unless the upgrade itself has caused a loader fault, a fresh install shows the same fault.
+    // The baseline has nothing to upgrade from, so compare `upgrade` faults with its `load` faults.
     let gate_to_repeat = |gate: &'static str| if gate == UPGRADE { LOAD } else { gate };
     let gates: Vec<_> = by_gate
         .iter()

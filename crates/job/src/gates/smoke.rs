@@ -86,7 +86,7 @@ impl<'a> SmokeTest<'a> {
                  verify.read_only, or set verify.executor to a machine that has it"
             ));
         }
-        findings.stop(problem);
+        findings.fail(problem);
         findings
     }
 

@@ -67,7 +67,7 @@ pub(crate) fn compare(
         let problem = side.lacks_debug_info("no");
         // Losing the debug info would silently disable this gate, so the loss counts as a break.
         if inspection.old.debug_file(old).is_some() {
-            findings.stop(because(&cannot_compare, problem));
+            findings.fail(because(&cannot_compare, problem));
         } else {
             findings.gaps.push(as_gap(&problem));
         }
@@ -97,7 +97,7 @@ pub(crate) fn compare(
             ),
         };
         if is_old_usable {
-            findings.stop(because(&cannot_compare, problem));
+            findings.fail(because(&cannot_compare, problem));
         } else if is_damaged {
             findings.warn(because("the types were not compared", problem));
         } else {

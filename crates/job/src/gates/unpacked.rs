@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::unix::fs::PermissionsExt;
+
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -43,6 +43,8 @@ pub(crate) struct Unpacked {
     pub linker_directories: Vec<PathBuf>,
     /// The directories that each packaged file in `ld.so.conf.d` lists, by that file's name.
     pub linker_files: BTreeMap<String, Vec<PathBuf>>,
+    /// The packaged permission bits of each file and directory.
+    pub modes: BTreeMap<PathBuf, u32>,
     /// Each symbolic link, and its unresolved target.
     pub links: BTreeMap<PathBuf, PathBuf>,
     pub references: Vec<Reference>,
@@ -131,7 +133,7 @@ impl Unpacked {
             }
             let on_disk = tree.directory.join(path);
             let mut file = File::on_disk(&on_disk)?;
-            file.mode = on_disk.metadata()?.permissions().mode();
+            file.mode = tree.modes[path];
             if let Ok(Some(elf)) = Elf::read(&on_disk)
                 && release.is_loadable(&elf)
             {
@@ -146,6 +148,7 @@ impl Unpacked {
         release.references = references::all(&payload)?;
         tree.make_links()?;
         release.links = tree.links;
+        release.modes = tree.modes;
         Ok(release)
     }
 
@@ -273,6 +276,8 @@ impl Unpacked {
     }
 
     /// Returns where a packaged file has been unpacked. No link there leads out of the tree.
+    ///
+    /// Only the contents are as packaged. For the permissions, see [`Self::modes`].
     pub(crate) fn on_disk(&self, path: &Path) -> PathBuf {
         self.scratch.join(&self.tree).join(path)
     }

@@ -1,8 +1,8 @@
 //! Runs jobs on executors.
 //!
-//! A [`RemoteRunner`] starts `debwright job` on the executor and sends it requests, which [`serve()`]
-//! handles there. All data travels through that command's standard input and output, so the two
-//! machines do not have to share a file system.
+//! A [`RemoteRunner`] starts `debwright job` on the executor and sends it requests, which
+//! [`serve()`] handles there. All data travels through that command's standard input and output, so
+//! the two machines do not have to share a file system.
 
 mod launch;
 mod messages;

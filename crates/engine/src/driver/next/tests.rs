@@ -23,29 +23,29 @@ fn run_to_end(mut facts: Facts) -> (Vec<Step>, End) {
 
 #[test]
 fn each_task_performs_its_steps_in_order() {
-    for (task, syncs, steps, outcome) in [
+    for (mode, syncs, steps, outcome) in [
         (
-            Task::Release,
+            RunMode::Release,
             false,
             &[Plan, Bump, Build, Package, Verify, Publish, Tag][..],
             Outcome::Released,
         ),
         (
-            Task::Release,
+            RunMode::Release,
             true,
             &[Plan, Bump, Build, Package, Verify, Publish, Sync, Tag],
             Outcome::Released,
         ),
-        (Task::Promotion, true, &[Verify, Publish, Sync], Outcome::Promoted),
-        (Task::Rollback, true, &[Withdraw, Sync], Outcome::RolledBack),
-        (Task::Rollback, false, &[Withdraw], Outcome::RolledBack),
-        (Task::DryRun, true, &[Plan], Outcome::Planned),
-        (Task::Build, true, &[Plan, Build, Package, Verify], Outcome::Built),
-        (Task::Reproduction, true, &[Build, Package], Outcome::Built),
-        (Task::NoOp, true, &[], Outcome::Unchanged),
+        (RunMode::Promotion, true, &[Verify, Publish, Sync], Outcome::Promoted),
+        (RunMode::Rollback, true, &[Withdraw, Sync], Outcome::RolledBack),
+        (RunMode::Rollback, false, &[Withdraw], Outcome::RolledBack),
+        (RunMode::DryRun, true, &[Plan], Outcome::Planned),
+        (RunMode::Build, true, &[Plan, Build, Package, Verify], Outcome::Built),
+        (RunMode::Reproduction, true, &[Build, Package], Outcome::Built),
+        (RunMode::NoOp, true, &[], Outcome::Unchanged),
     ] {
         assert_eq!(
-            run_to_end(Facts { syncs, ..Facts::new(task) }),
+            run_to_end(Facts { syncs, ..Facts::new(mode) }),
             (steps.to_vec(), End::Done(outcome))
         );
     }
@@ -53,7 +53,7 @@ fn each_task_performs_its_steps_in_order() {
 
 #[test]
 fn a_release_ends_early_when_nothing_has_changed_or_the_channel_refuses_its_packages() {
-    let release = |reached| Facts { reached: Some(reached), ..Facts::new(Task::Release) };
+    let release = |reached| Facts { reached: Some(reached), ..Facts::new(RunMode::Release) };
     let unchanged = Facts { unchanged: true, ..release(Plan) };
     assert_eq!(next(&unchanged), Action::End(End::Done(Outcome::Unchanged)));
     let refused =
@@ -108,7 +108,7 @@ fn release_after(reached: Step, conditions: &str) -> Facts {
         channel: Some(channel),
         remote: Some(remote),
         packages_fit: Some(packages_fit),
-        ..Facts::new(Task::Release)
+        ..Facts::new(RunMode::Release)
     }
 }
 
@@ -185,21 +185,26 @@ fn a_release_probes_the_remote_and_the_channel_before_it_resumes() {
 
 #[test]
 fn an_unfinished_promotion_or_rollback_is_resumed_or_abandoned() {
-    for (task, repeated, channel, action) in [
-        (Task::Promotion, true, None, Action::Probe(Probe::Channel)),
-        (Task::Promotion, true, Some(PublicationStatus::Absent), Action::Perform(Verify)),
+    for (mode, repeated, channel, action) in [
+        (RunMode::Promotion, true, None, Action::Probe(Probe::Channel)),
+        (RunMode::Promotion, true, Some(PublicationStatus::Absent), Action::Perform(Verify)),
         (
-            Task::Promotion,
+            RunMode::Promotion,
             false,
             Some(PublicationStatus::Absent),
             abandon(AbandonReason::NotRepeated),
         ),
-        (Task::Promotion, false, Some(PublicationStatus::Published), Action::Perform(Publish)),
-        (Task::Promotion, false, Some(PublicationStatus::Withdrawn), Action::End(End::Withdrawn)),
-        (Task::Rollback, false, None, Action::Perform(Withdraw)),
+        (RunMode::Promotion, false, Some(PublicationStatus::Published), Action::Perform(Publish)),
+        (
+            RunMode::Promotion,
+            false,
+            Some(PublicationStatus::Withdrawn),
+            Action::End(End::Withdrawn),
+        ),
+        (RunMode::Rollback, false, None, Action::Perform(Withdraw)),
     ] {
         let earlier = Some(EarlierAttempt { repeated, ..EarlierAttempt::default() });
-        assert_eq!(next(&Facts { earlier, channel, ..Facts::new(task) }), action);
+        assert_eq!(next(&Facts { earlier, channel, ..Facts::new(mode) }), action);
     }
 }
 
@@ -207,21 +212,21 @@ fn an_unfinished_promotion_or_rollback_is_resumed_or_abandoned() {
 fn a_failure_decides_the_outcome_and_whether_the_run_stays_open() {
     use Outcome::{Cancelled, Failed, Interrupted};
     use Stopped::{Cancel, Interrupt, Shutdown};
-    for (task, planned, step, cause, expected) in [
-        (Task::Release, false, Plan, Cause::Error, (Failed, false)),
-        (Task::Release, true, Build, Cause::Error, (Failed, true)),
-        (Task::Release, true, Publish, Cause::Permanent, (Failed, false)),
-        (Task::Release, false, Plan, Cause::Stopped(Shutdown), (Interrupted, true)),
-        (Task::Release, false, Plan, Cause::Stopped(Interrupt), (Cancelled, false)),
-        (Task::Release, true, Build, Cause::Stopped(Interrupt), (Cancelled, true)),
-        (Task::Release, true, Build, Cause::Stopped(Cancel), (Cancelled, false)),
-        (Task::Promotion, false, Verify, Cause::Error, (Failed, false)),
-        (Task::Promotion, false, Sync, Cause::Error, (Failed, true)),
-        (Task::Rollback, false, Withdraw, Cause::Error, (Failed, true)),
-        (Task::Build, true, Build, Cause::Error, (Failed, false)),
-        (Task::Build, true, Build, Cause::Stopped(Shutdown), (Cancelled, false)),
+    for (mode, planned, step, cause, expected) in [
+        (RunMode::Release, false, Plan, Cause::Error, (Failed, false)),
+        (RunMode::Release, true, Build, Cause::Error, (Failed, true)),
+        (RunMode::Release, true, Publish, Cause::Permanent, (Failed, false)),
+        (RunMode::Release, false, Plan, Cause::Stopped(Shutdown), (Interrupted, true)),
+        (RunMode::Release, false, Plan, Cause::Stopped(Interrupt), (Cancelled, false)),
+        (RunMode::Release, true, Build, Cause::Stopped(Interrupt), (Cancelled, true)),
+        (RunMode::Release, true, Build, Cause::Stopped(Cancel), (Cancelled, false)),
+        (RunMode::Promotion, false, Verify, Cause::Error, (Failed, false)),
+        (RunMode::Promotion, false, Sync, Cause::Error, (Failed, true)),
+        (RunMode::Rollback, false, Withdraw, Cause::Error, (Failed, true)),
+        (RunMode::Build, true, Build, Cause::Error, (Failed, false)),
+        (RunMode::Build, true, Build, Cause::Stopped(Shutdown), (Cancelled, false)),
     ] {
-        let facts = Facts { planned, ..Facts::new(task) };
-        assert_eq!(outcome_after(cause, step, &facts), expected, "{task:?} in {step}: {cause:?}");
+        let facts = Facts { planned, ..Facts::new(mode) };
+        assert_eq!(outcome_after(cause, step, &facts), expected, "{mode:?} in {step}: {cause:?}");
     }
 }
