@@ -440,8 +440,11 @@ mod tests {
         for (data, good) in [("tree 1\n", true), ("tree 1\r\n", false)] {
             write("data", data.as_bytes());
             let mut gpgv = std::process::Command::new("gpgv");
+            // gpgv reads a clock that lags by a few milliseconds, so the key can seem too new.
+            gpgv.arg("--ignore-time-conflict");
             gpgv.args(["--keyring", "./key.gpg", "signature", "data"]).current_dir(&directory);
-            assert_eq!(gpgv.output().unwrap().status.success(), good, "{data:?}");
+            let output = gpgv.output().unwrap();
+            assert_eq!(output.status.success(), good, "{data:?}: {output:?}");
         }
     }
 }
