@@ -190,7 +190,7 @@ impl Invocation<'_> {
                 .hint("select that config with -c, or set another state_dir")
         );
         self.send_progress(Progress::Warning(format!(
-            "{file} has changed since the daemon read it. Only `debwright check` uses the new \
+            "{file} has changed since the daemon read it. The daemon keeps the old \
              config until you run `systemctl reload debwright` or send SIGHUP."
         )));
 

@@ -85,7 +85,7 @@ fn the_list_of_gates_is_up_to_date() {
     let page = format!(
         "# List of gates\n\n\
          Every target of a release goes through these gates. [Gates](gates.md) has the details.\n\n\
-         | Gate | What it does | It runs if | A fault |\n|---|---|---|---|\n{}",
+         | Gate | What it does | It runs if | Effect of a fault |\n|---|---|---|---|\n{}",
         GATES.iter().map(row).join("\n")
     );
     assert_page("reference/gate-list.md", "crates/job/src/gates/mod.rs", &page);

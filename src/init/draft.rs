@@ -370,6 +370,11 @@ impl Draft {
         self.line(
             "supersede = true  # replace the distribution's packages of this library, if any",
         );
+        self.found.push(
+            "if the distribution has this library too, your packages replace its packages; \
+             package.supersede changes this"
+                .to_owned(),
+        );
         match about::licences(clone, dir)[..] {
             [] => self.to_do.push("add a licence, or name it in package.license_file".to_owned()),
             [only] => self.key("license_file", &*only.to_string_lossy()),

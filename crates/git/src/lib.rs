@@ -8,8 +8,8 @@
 //!    tag object. None of them needs a work tree.
 //! 3. [`Remote::check_out`] makes a self-contained checkout for the build, with submodules and
 //!    Git LFS content.
-//! 4. [`Remote::push_commit`] and [`Remote::push_tag`] push with a lease, so that they never
-//!    overwrite someone else's work.
+//! 4. [`Remote::push_commit`] and [`Remote::push_tag`] use `--force-with-lease`, so that they
+//!    never overwrite someone else's work.
 //!
 //! The `git` program contacts servers and writes work trees, because it honours the operator's SSH
 //! config, credential helpers and proxies. The git2 library reads and writes the mirrors' objects.

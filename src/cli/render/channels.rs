@@ -75,11 +75,14 @@ fn describe_rollback(rollback: &RolledBack, grace: Duration) -> String {
         None => "no release of it".to_owned(),
     };
     let grace = humantime::format_duration(grace);
-    let mut text = format!(
-        "withdrew {} from {channel}, which now has {remaining}\n\
-         Its files stay downloadable for {grace}.\n",
-        release_name(report)
-    );
+    let mut text =
+        format!("withdrew {} from {channel}, which now has {remaining}\n", release_name(report));
+    let is_withdrawn_dependant =
+        |run: &&Report| run.project != report.project && run.outcome == Outcome::RolledBack;
+    for dependant in rollback.runs.iter().filter(is_withdrawn_dependant) {
+        text += &format!("withdrew {} too\n", release_name(dependant));
+    }
+    text += &format!("The withdrawn files stay downloadable for {grace}.\n");
 
     let projects_without_release: BTreeSet<_> = rollback
         .runs

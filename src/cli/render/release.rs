@@ -32,7 +32,9 @@ pub fn explain_failure(report: &Report, console: &Console) {
         text += &if report.kind == Kind::Release {
             let command = format!("debwright release {}", report.project);
             if failure.step < Step::Publish {
-                format!("`{command}` will resume this run, or start a new one after new commits.\n")
+                format!(
+                    "`{command}` will resume this run. If you push first, it starts a new run.\n"
+                )
             } else {
                 format!("`{command}` will resume this run.\n")
             }

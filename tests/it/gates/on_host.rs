@@ -12,7 +12,7 @@ fn the_loader_and_smoke_tests_run_and_gates_that_need_a_root_are_skipped() {
     let report = tiny.release();
     assert_all(&report, "passed", &["depends", "load", "smoke"]);
     for name in ["install", "upgrade", "purge"] {
-        assert_check(&report, name, "skipped", &["only in a root"]);
+        assert_check(&report, name, "skipped", &["only in a Debian chroot"]);
     }
     assert!(!Path::new("/usr/include/tiny.h").exists());
 
@@ -48,4 +48,21 @@ fn an_ordinary_user_needs_no_bubblewrap_dpkg_or_compiler() {
     assert_check(&report, "symbols", "failed", &["tiny_old"]);
     assert_check(&report, "load", "failed", &["forgotten"]);
     assert_check(&report, "types", "passed", &["keeps the types"]);
+}
+
+#[test]
+fn a_fault_that_was_fixed_stops_the_release_when_its_package_returns() {
+    let tiny = Tiny::new();
+    let without_fault = tiny.read("lib/build.sh");
+    tiny.ship("/usr/bin/gzip", "");
+    let with_fault = tiny.read("lib/build.sh");
+    tiny.set("verify", "install = false");
+    tiny.release();
+    tiny.edit("config.toml", "install = false", "");
+
+    tiny.write("lib/build.sh", without_fault);
+    assert_all(&tiny.release(), "passed", &["distribution"]);
+
+    tiny.write("lib/build.sh", with_fault);
+    assert_check(&tiny.rejected_release(), "distribution", "failed", &["/usr/bin/gzip"]);
 }

@@ -113,7 +113,9 @@ fn check_reports_which_gates_can_run() {
         let line = ran.stdout.lines().find(|line| line.contains(name));
         line.unwrap_or_else(|| panic!("no {name} in {ran}")).to_owned()
     };
-    assert!(line_of_check(Tiny::new().run("check").ok(), "upgrade").contains("only in a root"));
+    assert!(
+        line_of_check(Tiny::new().run("check").ok(), "upgrade").contains("only in a Debian chroot")
+    );
     assert!(
         line_of_check(Tiny::in_bookworm_root().run("check").ok(), "upgrade").contains("throw-away")
     );

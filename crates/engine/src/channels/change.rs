@@ -109,7 +109,7 @@ impl ChannelChange<'_, '_> {
         let log = &mut |line: &str| drop(self.log.line(line));
         let examined = groups::examine_again(self.session, self.journal, self.run, log);
         let (lock, impact) = examined.map_err(|error| {
-            // The packages of a release cannot change, so only another release can help.
+            // The packages of a release cannot change, so a retry cannot help.
             let is_stuck =
                 self.run.kind == Kind::Release && self.status == Some(&PublicationStatus::Absent);
             if is_stuck && error.is::<StackBroken>() {

@@ -93,7 +93,8 @@ pub fn execute(session: Session, journal: &Journal, plan: OperationPlan) -> Resu
     let mut failed = Vec::new();
     if is_group && has_gates {
         for (driver, project) in drivers.iter_mut().zip(&projects) {
-            if !driver.run_until(Step::Publish) {
+            driver.run_until(Step::Publish);
+            if driver.has_failed() {
                 failed.push(project);
             }
         }

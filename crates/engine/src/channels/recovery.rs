@@ -52,8 +52,7 @@ pub(crate) fn resume_operations(
             RecoveredBy::User => Trigger::Manual,
             RecoveredBy::Daemon(trigger) => trigger,
         };
-        // A user who saw the sync step fail knows which release was withdrawn, and sees the rest of
-        // the result here.
+        // The user saw this rollback's result when its sync step failed, so it counts as reported.
         let failed_in_sync = run.outcome() == Outcome::Failed
             && run.error().is_some_and(|error| error.step == Step::Sync);
         if failed_in_sync && matches!(recovered_by, RecoveredBy::User) {

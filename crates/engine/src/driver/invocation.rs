@@ -59,9 +59,8 @@ impl Invocation<'_> {
             return session.note(format!("finishing run {id}, the {noun} of {version}"));
         };
 
-        let suffix =
-            if step == Step::Plan { "" } else { "; any later commits wait for the next release" };
-        session.note(format!("continuing run {id} ({version}) at its {step} step{suffix}"));
+        let suffix = if step == Step::Plan { "" } else { ", with the commit that it planned" };
+        session.note(format!("continuing run {id} ({version}) from its {step} step{suffix}"));
         if step != Step::Plan
             && ![NumberRequest::default(), plan.number_request].contains(&options.number_request)
         {

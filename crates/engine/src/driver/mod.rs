@@ -53,7 +53,7 @@ pub struct Driver<'a> {
     /// Whether this command has started an attempt at the run. For a resumed run, that happens only
     /// at its first step, so a run that is abandoned gets no further attempt.
     has_attempted: bool,
-    /// Whether the run had ended with its packages published, and this command only tries its
+    /// Whether the run had ended with its packages verified, and this command only tries its
     /// remaining steps. A failure of those steps must not block a new run.
     is_reopened: bool,
     /// Whether a step of the run had failed before this command.
@@ -162,11 +162,14 @@ impl<'a> Driver<'a> {
         Ok(())
     }
 
-    /// Performs the steps that come before `step`, and returns whether they have all succeeded. The
-    /// run must have begun.
-    pub(crate) fn run_until(&mut self, step: Step) -> bool {
+    /// Performs the steps that come before `step`. The run must have begun.
+    pub(crate) fn run_until(&mut self, step: Step) {
         watch::for_cancel(self.record.session, self.record.run.id, || self.run_loop(Some(step)));
-        !self.has_ended() || self.record.run.error().is_none()
+    }
+
+    /// Whether this command's attempt has ended with an error.
+    pub(crate) fn has_failed(&self) -> bool {
+        self.has_ended() && self.record.run.error().is_some()
     }
 
     /// Abandons a run that has begun, unless the run has already ended.

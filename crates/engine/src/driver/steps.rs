@@ -207,8 +207,10 @@ impl<'a> Steps<'a> {
                 Flow::Continue,
             )),
             PublishResult::WaitsFor(dependants) => {
-                let summary =
-                    format!("postponed for new builds of {}", dependants.iter().join(", "));
+                let summary = format!(
+                    "nothing is published before the rebuild of {}",
+                    dependants.iter().join(", ")
+                );
                 record.run.is_held = true;
                 record.run.awaited = dependants;
                 Ok(StepResult::new(summary, Flow::Wait))

@@ -75,8 +75,8 @@ impl Journal {
     /// requests up to that id.
     pub(crate) fn newest_unserved(&self, project: &ProjectName) -> Result<Option<i64>> {
         let query = "SELECT max(id) FROM requests WHERE project = ? AND NOT served";
-        // A request is queued before its own transaction commits. This transaction waits for that
-        // commit.
+        // The web server wakes the worker before it commits the request's row. This transaction
+        // waits for that commit.
         self.transaction(|| Ok(self.db.query_row(query, [project.as_str()], |row| row.get(0))?))
     }
 

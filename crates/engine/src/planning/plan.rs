@@ -1,4 +1,5 @@
-//! The plan of a release, which is fixed before the bump.
+//! The plan of a release, which is made before the bump. Its number stays the same on a retry, but
+//! [`super::retry`] updates its settings.
 
 use std::collections::{BTreeMap, BTreeSet};
 

@@ -234,7 +234,8 @@ impl ReleaseCommand<'_> {
         let resume_unfinished =
             || unfinished(self.journal, &self.project.name)?.map(|run| self.drive(run)).transpose();
         match resume_unfinished()? {
-            // The newer sources may already contain the fix for the failure.
+            // Resuming again abandons the outdated run. A new run can then build the newer
+            // sources, which may contain the fix.
             Some(result) if result.is_outdated => resume_unfinished(),
             other => Ok(other),
         }

@@ -146,7 +146,7 @@ impl Dependant<'_> {
         }
 
         let packages = &installation.publication.release.packages;
-        let repeated_gates = gates::names(|gate| gate.is_repeated);
+        let repeated_gates = gates::names(|gate| gate.reruns_for_new_dependencies);
         let mut sink = |event: Event| {
             match event {
                 Event::Line(line) => log(line),

@@ -1,7 +1,8 @@
 //! Runs that change a channel together: a group of promotions or rollbacks, or held releases.
 //!
-//! The first run that reaches its publish or withdraw step makes the whole change, so that a kill
-//! cannot leave a channel with only a part of it.
+//! A *change* is the set of releases that must enter or leave the channel at once. The first run
+//! that reaches its publish or withdraw step makes the whole change, so that a kill cannot leave a
+//! channel with only a part of it.
 
 use anyhow::{Context, Result, ensure};
 use debwright_model::config::Config;
@@ -46,13 +47,13 @@ fn with_held_releases(config: &Config, own: Publication) -> Result<Vec<Publicati
     let are_linked = |first: &Publication, other: &Publication| {
         first.release.needs.contains(&other.id()) || other.release.needs.contains(&first.id())
     };
-    let mut batch = vec![own];
+    let mut change = vec![own];
     while let Some(index) =
-        others.iter().position(|other| batch.iter().any(|member| are_linked(member, other)))
+        others.iter().position(|other| change.iter().any(|member| are_linked(member, other)))
     {
-        batch.insert(0, others.remove(index));
+        change.insert(0, others.remove(index));
     }
-    Ok(batch)
+    Ok(change)
 }
 
 /// Checks the package relations of the run's whole change. For a release, dependants that only need
@@ -71,14 +72,14 @@ pub(crate) fn check_relations(
         return Ok(examination);
     }
 
-    let is_in_batch =
+    let is_in_change =
         |release: &_| publications.iter().any(|publication| publication.id() == *release);
     let can_be_rebuilt = |broken: &mut Break| {
         let Some(project) = config.projects.get(&broken.release.project) else { return false };
         let is_dependency =
             |library: &ReleaseId| config.stack.depends_on(&project.name, &library.project);
         broken.outdated_by.as_ref().is_some_and(is_dependency)
-            && !is_in_batch(&broken.release)
+            && !is_in_change(&broken.release)
             && project.channel == run.channel
             && project.check_releasable(NumberRequest::default()).is_ok()
     };
@@ -123,18 +124,18 @@ fn missed_held_release(config: &Config, run: &Run) -> Result<Vec<Break>> {
 /// Decides whether a held run that an earlier command has left can be published.
 pub(crate) fn readiness(session: Session, run: &Run) -> Result<Readiness> {
     let own = publication_of(run).context("the run has no version")?;
-    let batch = with_held_releases(session.config, own)?;
-    let impact = check_relations(session, run, &batch)?.impact;
+    let change = with_held_releases(session.config, own)?;
+    let impact = check_relations(session, run, &change)?.impact;
     if let Some(broken) = impact.breaks.iter().find(|broken| broken.release.project == run.project)
     {
         return Ok(Readiness::Outdated(broken.text.clone()));
     }
-    // Another held release that is outdated will be rebuilt. Any other break fails the publish
-    // step.
-    let is_in_batch =
-        |broken: &Break| batch.iter().any(|publication| publication.id() == broken.release);
+    // Another held release that is outdated will be rebuilt. For any other break, return `Ready`,
+    // so that the publish step reports it and fails.
+    let is_in_change =
+        |broken: &Break| change.iter().any(|publication| publication.id() == broken.release);
     let has_obstacle = !impact.awaited.is_empty() || !impact.breaks.is_empty();
-    Ok(if has_obstacle && impact.breaks.iter().all(is_in_batch) {
+    Ok(if has_obstacle && impact.breaks.iter().all(is_in_change) {
         Readiness::Waiting
     } else {
         Readiness::Ready

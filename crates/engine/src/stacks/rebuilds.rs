@@ -1,6 +1,5 @@
-//! The entry point of every release. It calls [`crate::release`], and then completes a held
-//! release: it rebuilds the dependants that the release waits for, and finishes the runs whose
-//! releases were published together.
+//! Wraps [`crate::release`] for one project, and afterwards completes a held release: rebuilds the
+//! dependants that it waits for, and finishes the runs whose releases were published together.
 
 use anyhow::Result;
 use debwright_base::error::describe;

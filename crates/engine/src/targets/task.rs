@@ -186,12 +186,12 @@ impl<'a> TaskState<'a> {
     }
 
     fn build(&mut self, context: &TaskContext<'a>, sink: EventSink) -> Result<StepOutput> {
-        let TaskContext { session, project, mode: task, .. } = *context;
+        let TaskContext { session, project, mode, .. } = *context;
         let plan = context.plan.as_ref().context("the run has no plan")?;
         let out = self
             .target
             .subdirectory_of(context.out.as_ref().context("the packages have no directory")?);
-        if task == RunMode::Release {
+        if mode == RunMode::Release {
             fs::remove_tree(&out)?;
         }
 
@@ -199,7 +199,7 @@ impl<'a> TaskState<'a> {
         let environment = runner.open(sink)?;
         let build_packages = environment.build_packages();
         let mut spec = jobs::describe(session.config, project, plan, &environment.sandbox, out)?;
-        if task == RunMode::Reproduction {
+        if mode == RunMode::Reproduction {
             spec.baseline = Some(plan.target(&environment.sandbox.target)?.baseline.clone());
             spec.compiles_everything = true;
         }
@@ -207,7 +207,7 @@ impl<'a> TaskState<'a> {
             sink(Event::Note(&format!("with {name} {version}")))?;
         }
         spec.reuses_staging = context.staging == Staging::Reuse;
-        spec.keeps_staging = task == RunMode::Release;
+        spec.keeps_staging = mode == RunMode::Release;
 
         let built = runner.build(spec.clone(), context.sources.as_ref(), sink)?;
         let summary = built.summary.clone();

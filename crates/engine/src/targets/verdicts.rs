@@ -45,7 +45,7 @@ pub(crate) fn apply(
 
     let is_proof = |check: &Check| {
         check.status != CheckStatus::Skipped
-            && gates::find(&check.name).is_some_and(|gate| gate.proves_packages_work)
+            && gates::find(&check.name).is_some_and(|gate| gate.counts_as_verification)
     };
     target.unverified = None;
     if kind != Kind::Promote && !checks.iter().any(is_proof) {

@@ -236,7 +236,7 @@ impl<'a> Comparison<'a> {
         } else if new_breaks.is_empty() {
             verdict.breaks.clear();
             (CheckStatus::Warned, "this break was accepted when it was released".into())
-        } else if let Some(refusal) = refusal(request.accept, &new_breaks) {
+        } else if let Some(refusal) = refusal(request.accept, &new_breaks, &verdict.abi) {
             (CheckStatus::Failed, refusal)
         } else {
             let accepted = Diagnostic::join(problems(&symbols).chain(problems(&types)));
@@ -266,7 +266,7 @@ fn without_digest(key: &str) -> &str {
 }
 
 /// Explains why these breaks stop the release. Returns `None` if they have been accepted.
-fn refusal(accept: &Accept, breaks: &[&String]) -> Option<Diagnostic> {
+fn refusal(accept: &Accept, breaks: &[&String], changes: &[AbiChange]) -> Option<Diagnostic> {
     match accept {
         Accept::Anything => None,
         Accept::Only(shown) if breaks.iter().all(|key| shown.contains(*key)) => None,
@@ -282,11 +282,17 @@ fn refusal(accept: &Accept, breaks: &[&String]) -> Option<Diagnostic> {
                 "to release without the comparison, repeat the command with --accept-abi-break",
             ))
         }
-        Accept::Nothing => Some(
-            Diagnostic::new("programs that were linked against the earlier release would break")
-                .hint("undo the change, or raise the SONAME")
-                .hint("to exempt a name permanently, add it to verify.ignore")
-                .cli_hint("to accept the break, repeat the command with --accept-abi-break"),
-        ),
+        Accept::Nothing => {
+            let mut problem = Diagnostic::new("programs that clients already have would break");
+            // A library that is missing altogether has its own hints, and cannot be ignored.
+            if changes.iter().any(|change| !change.removed.is_empty() || change.changed.is_some()) {
+                problem = problem
+                    .hint("undo the change, or raise the SONAME")
+                    .hint("to exempt a name permanently, add it to verify.ignore");
+            }
+            Some(
+                problem.cli_hint("to accept the break, repeat the command with --accept-abi-break"),
+            )
+        }
     }
 }

@@ -21,6 +21,9 @@ use super::system::{Universe, dependants_among};
 use super::unpacked::Package;
 use super::wording::installed_path;
 
+const CANNOT_BE_ACCEPTED: &str =
+    "accepting the ABI break is not enough, because `distribution` still stops the release";
+
 const FETCH_LISTS_HINT: &str = "run `apt-get update`, or `debwright root create` for a root";
 
 /// Runs the gate on the packages that [`super::conflicts`] has found.
@@ -192,7 +195,7 @@ fn check_replacement(inspection: &Inspection, conflict: &LibraryConflict, findin
         let message =
             format!("{lacks}; installing {package} would break {}", join_truncated(&broken, ", "));
         let key = format!("exports {soname} {}", lost.join(" "));
-        findings.fail_if_new(key, Diagnostic::new(message).hint(hint));
+        findings.fail_if_new(key, Diagnostic::new(message).hint(hint).hint(CANNOT_BE_ACCEPTED));
     }
 }
 
@@ -220,8 +223,8 @@ pub(crate) fn dropped_library_problem(other: &ConflictingPackage, soname: &str) 
     let title = other.title();
     Diagnostic::new(format!("the new {name} lacks {soname}, which the distribution's {title} has"))
         .hint(format!(
-            "if the project builds {soname}, put it into {name} with `files`, or add its package \
-             to the `depends` of {name}"
+            "your {name} replaces that package, so make the build install {soname}; if it is in \
+             another of your packages, add that to package.packages.{name}.depends"
         ))
 }
 
@@ -245,7 +248,7 @@ fn check_dropped_libraries(
             findings.warn(problem);
         } else {
             problem.message += &format!("; the upgrade would break {}", join_examples(&broken));
-            findings.fail_if_new(format!("drops {soname}"), problem);
+            findings.fail_if_new(format!("drops {soname}"), problem.hint(CANNOT_BE_ACCEPTED));
         }
     }
 }

@@ -44,7 +44,7 @@ impl Findings {
         Self { gaps: vec![reason.into()], ..Self::default() }
     }
 
-    /// Adds a fault that only warns if the channel's release has a fault with the same key.
+    /// Adds a fault that becomes a warning if the current release has a fault with the same key.
     pub(crate) fn fail_if_new(&mut self, key: String, problem: impl Into<Diagnostic>) {
         self.faults.push(Fault { key: Some(key), diagnostic: problem.into() });
     }

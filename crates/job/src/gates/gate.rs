@@ -24,11 +24,11 @@ pub struct Gate {
     pub(super) requirements: &'static [Requirement],
     pub(super) severity: Severity,
     pub(super) method: Method,
-    /// Whether passing shows that the packages work. A release that passes no such gate gets a
-    /// warning.
-    pub proves_packages_work: bool,
+    /// Whether the gate loads the packages or compares their ABI. A release for which no such gate
+    /// has run gets a warning that it is not verified.
+    pub counts_as_verification: bool,
     /// Whether the gate runs again on published packages when one of their dependencies changes.
-    pub is_repeated: bool,
+    pub reruns_for_new_dependencies: bool,
 }
 
 /// What a gate's findings do to a release.
@@ -37,8 +37,8 @@ pub(super) enum Severity {
     /// Any fault stops the release. So does a gap in the findings, which means that the gate ran
     /// but could not examine everything.
     Error,
-    /// A fault only warns if the channel's current release has it too. See
-    /// [`Findings::fail_if_new`].
+    /// A fault from [`Findings::fail_if_new`] becomes a warning if the channel's current release
+    /// has it too. A fault from [`Findings::fail`] always stops the release.
     ErrorIfNew,
     /// `verify.abi` and `--accept-abi-break` decide.
     AbiPolicy,
@@ -135,7 +135,7 @@ impl Requirement {
                 skip("there is no dpkg database")
             }
             Self::Root if environment.is_host() => {
-                skip("dpkg runs only in a root (a chroot); set `distributions` to get one")
+                skip("dpkg runs only in a Debian chroot; set `distributions` to get one")
             }
             Self::Root if !environment.runs_programs() => skip(&sandbox::no_emulation().to_text()),
             Self::Loader if environment.is_host() && !has_glibc() => {

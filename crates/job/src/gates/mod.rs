@@ -1,7 +1,8 @@
 //! The gates: the tests that a release's packages must pass before they are published.
 //!
-//! [`GATES`] is the only list of gates. The verify step, `debwright check`, the order of `checks`
-//! in the JSON and the manual's list of gates are all derived from that table.
+//! [`GATES`] lists the gates that run on one target. The verify step, `debwright check`, the order
+//! of `checks` in the JSON and the manual's list of gates are all derived from that table. The
+//! engine adds the checks `architectures` and `dependants`, which span targets and projects.
 //!
 //! To add a gate, write a file with a function `fn(&Inspection) -> Result<Findings>`, declare it
 //! below, and add a row to the table. `relations::files` is a short example.
@@ -63,8 +64,8 @@ pub static GATES: &[Gate] = &[
         requirements: &[AbiEnabled],
         severity: Severity::AbiPolicy,
         method: Method::AbiComparison,
-        proves_packages_work: true,
-        is_repeated: false,
+        counts_as_verification: true,
+        reruns_for_new_dependencies: false,
     },
     Gate {
         name: TYPES,
@@ -72,8 +73,8 @@ pub static GATES: &[Gate] = &[
         requirements: &[AbiEnabled],
         severity: Severity::AbiPolicy,
         method: Method::AbiComparison,
-        proves_packages_work: true,
-        is_repeated: false,
+        counts_as_verification: true,
+        reruns_for_new_dependencies: false,
     },
     Gate {
         name: "depends",
@@ -81,8 +82,8 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled, PackageDatabase],
         severity: Severity::ErrorIfNew,
         method: Method::Function(relations::depends),
-        proves_packages_work: true,
-        is_repeated: false,
+        counts_as_verification: true,
+        reruns_for_new_dependencies: false,
     },
     Gate {
         name: "files",
@@ -90,8 +91,8 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled],
         severity: Severity::ErrorIfNew,
         method: Method::Function(relations::files),
-        proves_packages_work: false,
-        is_repeated: false,
+        counts_as_verification: false,
+        reruns_for_new_dependencies: false,
     },
     Gate {
         name: "contents",
@@ -99,8 +100,8 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled],
         severity: Severity::ErrorIfNew,
         method: Method::Function(contents::gate),
-        proves_packages_work: false,
-        is_repeated: false,
+        counts_as_verification: false,
+        reruns_for_new_dependencies: false,
     },
     Gate {
         name: DISTRIBUTION,
@@ -108,8 +109,8 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled, PackageDatabase],
         severity: Severity::ErrorIfNew,
         method: Method::Function(distribution::gate),
-        proves_packages_work: false,
-        is_repeated: false,
+        counts_as_verification: false,
+        reruns_for_new_dependencies: false,
     },
     Gate {
         name: INSTALL,
@@ -117,8 +118,8 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled, Root],
         severity: Severity::ErrorIfNew,
         method: Method::InstallTest,
-        proves_packages_work: true,
-        is_repeated: true,
+        counts_as_verification: true,
+        reruns_for_new_dependencies: true,
     },
     Gate {
         name: LOAD,
@@ -126,8 +127,8 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled, Loader],
         severity: Severity::ErrorIfNew,
         method: Method::InstallTest,
-        proves_packages_work: true,
-        is_repeated: true,
+        counts_as_verification: true,
+        reruns_for_new_dependencies: true,
     },
     Gate {
         name: DEVELOP,
@@ -135,8 +136,8 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled],
         severity: Severity::ErrorIfNew,
         method: Method::InstallTest,
-        proves_packages_work: true,
-        is_repeated: false,
+        counts_as_verification: true,
+        reruns_for_new_dependencies: false,
     },
     Gate {
         name: UPGRADE,
@@ -144,8 +145,8 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled, Root],
         severity: Severity::ErrorIfNew,
         method: Method::InstallTest,
-        proves_packages_work: true,
-        is_repeated: false,
+        counts_as_verification: true,
+        reruns_for_new_dependencies: false,
     },
     Gate {
         name: SMOKE,
@@ -153,8 +154,8 @@ pub static GATES: &[Gate] = &[
         requirements: &[SmokeTests],
         severity: Severity::Error,
         method: Method::InstallTest,
-        proves_packages_work: true,
-        is_repeated: true,
+        counts_as_verification: true,
+        reruns_for_new_dependencies: true,
     },
     Gate {
         name: PURGE,
@@ -162,8 +163,8 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled, Root],
         severity: Severity::ErrorIfNew,
         method: Method::InstallTest,
-        proves_packages_work: true,
-        is_repeated: false,
+        counts_as_verification: true,
+        reruns_for_new_dependencies: false,
     },
 ];
 

@@ -113,12 +113,8 @@ fn inspect(request: &Request, gates: &[&Gate], log: &Mutex<Vec<String>>) -> Resu
 
     let dependencies =
         UnpackedDependencies::unpack(&request.dependency_files(), &scratch.join("needs"), stop)?;
-    let superseded = pool::superseded(request);
     for release in [&mut new, &mut old] {
-        release.add_dependencies(&dependencies);
-        release.superseded = superseded.clone();
-        let files = release.packages.iter().map(|package| &package.file);
-        release.external = ExternalLibraries::of(files.chain(dependencies.packages()), sandbox);
+        add_surroundings(release, request, &dependencies);
     }
 
     let pool = if gates.iter().all(|gate| gate.is_abi()) {
@@ -133,7 +129,7 @@ fn inspect(request: &Request, gates: &[&Gate], log: &Mutex<Vec<String>>) -> Resu
     } else {
         Conflicts::default()
     };
-    run_all(&Inspection {
+    let inspection = Inspection {
         request,
         gates,
         host: &host,
@@ -143,7 +139,20 @@ fn inspect(request: &Request, gates: &[&Gate], log: &Mutex<Vec<String>>) -> Resu
         pool: &pool,
         conflicts: &conflicts,
         log,
-    })
+    };
+    run_all(&inspection, &dependencies)
+}
+
+/// Tells a release about the packages and libraries that it expects beside it.
+fn add_surroundings(
+    release: &mut Unpacked,
+    request: &Request,
+    dependencies: &UnpackedDependencies,
+) {
+    release.add_dependencies(dependencies);
+    release.superseded = pool::superseded(request);
+    let files = release.packages.iter().map(|package| &package.file);
+    release.external = ExternalLibraries::of(files.chain(dependencies.packages()), request.sandbox);
 }
 
 /// Unpacks those of the baseline's packages that can be installed on `architecture`.
@@ -161,7 +170,7 @@ fn unpack_baseline(
 }
 
 /// Runs the ABI comparison and the other gates in parallel, and combines their results.
-fn run_all(inspection: &Inspection) -> Result<Verdict> {
+fn run_all(inspection: &Inspection, dependencies: &UnpackedDependencies) -> Result<Verdict> {
     let compare_abi = || {
         if inspection.runs(SYMBOLS) { abi::gate(inspection) } else { Ok(Verdict::default()) }
     };
@@ -169,7 +178,7 @@ fn run_all(inspection: &Inspection) -> Result<Verdict> {
     let mut verdict = verdict?;
     let mut by_gate = by_gate?;
     if inspection.request.is_baseline_released {
-        downgrade_known_faults(inspection, &mut by_gate)?;
+        downgrade_known_faults(inspection, dependencies, &mut by_gate)?;
     }
 
     verdict.checks.extend(by_gate.into_iter().map(|(gate, findings)| findings.into_check(gate)));
@@ -197,7 +206,11 @@ fn run_client_gates(inspection: &Inspection) -> Result<ByGate> {
 
 /// Repeats the failed gates on the channel's release, and turns the faults that it has too into
 /// warnings.
-fn downgrade_known_faults(inspection: &Inspection, by_gate: &mut ByGate) -> Result<()> {
+fn downgrade_known_faults(
+    inspection: &Inspection,
+    dependencies: &UnpackedDependencies,
+    by_gate: &mut ByGate,
+) -> Result<()> {
     // The baseline has nothing to upgrade from, so compare `upgrade` faults with its `load` faults.
     let gate_to_repeat = |gate: &'static str| if gate == UPGRADE { LOAD } else { gate };
     let gates: Vec<_> = by_gate
@@ -211,9 +224,25 @@ fn downgrade_known_faults(inspection: &Inspection, by_gate: &mut ByGate) -> Resu
     }
     let Some(version) = inspection.old.version() else { return Ok(()) };
 
+    // The baseline also has older releases, if they last shipped one of the new package names. A
+    // fault of those has been fixed since, so it must not excuse the same fault now.
+    let release_version = version.without_epoch();
+    let (current, older): (Vec<_>, Vec<_>) = inspection
+        .old
+        .packages
+        .iter()
+        .partition(|package| package.file.version.without_epoch() == release_version);
+    let mut current_alone = None;
+    if !older.is_empty() {
+        let Request { scratch, stop, .. } = *inspection.request;
+        let files = current.iter().map(|package| PackageFile::open(package.file.path()));
+        let release = Unpacked::new(files.try_collect()?, scratch, "current", stop)?;
+        add_surroundings(current_alone.insert(release), inspection.request, dependencies);
+    }
+
     let baseline_findings = run_client_gates(&Inspection {
         gates: &gates,
-        new: inspection.old,
+        new: current_alone.as_ref().unwrap_or(inspection.old),
         old: &Unpacked::default(),
         pool: &inspection.pool.for_baseline(),
         log: &Mutex::default(),

@@ -242,7 +242,8 @@ impl Unpacked {
             .collect()
     }
 
-    /// Returns the release's version, or `None` if there are no packages.
+    /// Returns the release's version, or `None` if there are no packages. A baseline can have
+    /// packages of several releases, and this is the newest.
     pub(crate) fn version(&self) -> Option<&Version> {
         Some(&self.packages.first()?.file.version)
     }

@@ -238,12 +238,18 @@ mod tests {
         let load = |status| [Check::new("load", status, "")];
         assert!(ensure_all_reported(&[gates::LOAD.to_owned()], &load(CheckStatus::Passed)).is_ok());
         assert!(
-            ensure_all_reported(&gates::names(|gate| gate.is_repeated), &load(CheckStatus::Passed))
-                .is_err()
+            ensure_all_reported(
+                &gates::names(|gate| gate.reruns_for_new_dependencies),
+                &load(CheckStatus::Passed)
+            )
+            .is_err()
         );
         assert!(
-            ensure_all_reported(&gates::names(|gate| gate.is_repeated), &load(CheckStatus::Failed))
-                .is_ok()
+            ensure_all_reported(
+                &gates::names(|gate| gate.reruns_for_new_dependencies),
+                &load(CheckStatus::Failed)
+            )
+            .is_ok()
         );
     }
 }

@@ -67,3 +67,13 @@ fn an_upgrade_of_the_distributions_package_may_not_drop_a_library_that_is_in_use
         .rejected_release()
         .assert_failed("distribution", &["lacks libjansson.so.4", "binutils"]);
 }
+
+#[test]
+fn the_hints_for_a_dropped_library_name_only_what_can_help() {
+    let mut library = Library::new();
+    library.set("package", "epoch = 9\nname = \"libjansson4\"\nsplit = false");
+    let report = library.rejected_release();
+    report.assert_failed("symbols", &["make the build install libjansson.so.4"]);
+    report.assert_failed("distribution", &["accepting the ABI break is not enough"]);
+    assert!(!report.to_string().contains("verify.ignore"), "{report}");
+}
