@@ -78,7 +78,10 @@ fn the_command_reference_is_up_to_date() {
 #[test]
 fn the_list_of_gates_is_up_to_date() {
     let row = |gate: &Gate| {
-        let requirements = gate.describe_requirements().join(", and ");
+        let mut requirements = gate.describe_requirements().join(", and ");
+        if requirements.is_empty() {
+            requirements = "always".to_owned();
+        }
         let severity = gate.describe_severity();
         format!("| `{}` | {} | {requirements} | {severity} |", gate.name, gate.purpose)
     };

@@ -324,8 +324,9 @@ impl Draft {
         {
             self.line(&format!("epoch = {epoch}  # an epoch can never be lowered"));
             self.found.push(format!(
-                "the distribution has {package}, which apt would prefer to your packages without \
-                 an epoch (package.epoch)"
+                "package.epoch is set to {epoch}, because apt would otherwise prefer the \
+                 distribution's {package}; an epoch can never be lowered, so check the version \
+                 before you release"
             ));
         }
     }

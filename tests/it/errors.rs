@@ -9,7 +9,7 @@ fn hints_follow_the_message_and_have_their_own_json_fields() {
     let library = Library::new();
     library.release("");
     library.push("Rename", "sed -i s/tiny_build/tiny_number/ tiny.c tiny.h");
-    let general_hint = "undo the change, or raise the SONAME";
+    let general_hint = "restore the old interface, or raise the SONAME";
     let command_line_hint = "to accept the break, repeat the command with --accept-abi-break";
 
     library

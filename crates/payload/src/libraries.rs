@@ -146,8 +146,8 @@ fn no_shared_library(tree: &Tree) -> Diagnostic {
     }
     Diagnostic::new(message)
         .hint(
-            "build a shared library (CMake: -DBUILD_SHARED_LIBS=ON, unless the project has its own \
-             option; Meson: -Ddefault_library=shared)",
+            "to build a shared library, add -DBUILD_SHARED_LIBS=ON (CMake), \
+             -Ddefault_library=shared (Meson) or the project's own option to build.args",
         )
         .hint("to package the tree as it is, set `split = false`")
 }

@@ -108,7 +108,7 @@ fn describe_rollback(rollback: &RolledBack, grace: Duration) -> String {
 }
 
 fn downgrade_instructions(downgrade: &Downgrade) -> String {
-    let mut text = "Clients that have it will not downgrade by themselves. ".to_owned();
+    let mut text = "Clients that have upgraded will not downgrade by themselves. ".to_owned();
     if !downgrade.commands.is_empty() {
         text += "On each, run `apt-get update`, and then the command for its distribution.";
         for (distribution, command) in &downgrade.commands {

@@ -33,7 +33,7 @@ pub fn explain_failure(report: &Report, console: &Console) {
             let command = format!("debwright release {}", report.project);
             if failure.step < Step::Publish {
                 format!(
-                    "`{command}` will resume this run. If you push first, it starts a new run.\n"
+                    "`{command}` will resume this run. After a new commit, it starts a new run.\n"
                 )
             } else {
                 format!("`{command}` will resume this run.\n")

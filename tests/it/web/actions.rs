@@ -181,6 +181,6 @@ fn a_page_shows_only_the_hints_that_apply_in_a_browser() {
 
     site.get("/runs/2", &[AS_ALICE])
         .has_status(200)
-        .body_has(r#"<span class="hint">undo the change, or raise the SONAME"#)
+        .body_has(r#"<span class="hint">restore the old interface, or raise the SONAME"#)
         .body_lacks(r#"<span class="hint">to accept the break, repeat the command"#);
 }

@@ -57,9 +57,9 @@ pub struct Facts {
     /// The plan found nothing to release.
     pub unchanged: bool,
     /// The plan sends its bump through a review.
-    pub reviews: bool,
+    pub needs_review: bool,
     /// The config has an S3 bucket or an `after_publish` command, so the sync step is needed.
-    pub syncs: bool,
+    pub needs_sync: bool,
     /// Present for a run that an earlier command began, until this command performs a step.
     pub earlier: Option<EarlierAttempt>,
     // The remaining fields are observations. Each is `None` until it has been probed.
@@ -79,8 +79,8 @@ impl Facts {
             planned: false,
             reached: None,
             unchanged: false,
-            reviews: false,
-            syncs: false,
+            needs_review: false,
+            needs_sync: false,
             earlier: None,
             channel: None,
             remote: None,
@@ -98,8 +98,8 @@ impl Facts {
     /// Returns the step that follows the last completed step.
     pub(crate) fn following_step(&self) -> Option<Step> {
         let is_due = |step: &Step| match step {
-            Step::Review if !self.reviews => false,
-            Step::Sync if !self.syncs => false,
+            Step::Review if !self.needs_review => false,
+            Step::Sync if !self.needs_sync => false,
             _ => !self.has_completed(*step),
         };
         let (steps, _) = self.mode.steps_and_outcome();

@@ -309,7 +309,7 @@ impl<'a> Driver<'a> {
             return Ok(());
         }
         // A run that is going to wait for a review needs no slot yet.
-        let awaits_review = step <= Step::Review && self.facts.reviews;
+        let awaits_review = step <= Step::Review && self.facts.needs_review;
         let builds_elsewhere = || self.record.project().is_ok_and(|project| !project.builds_here());
         if step > Step::Plan && !awaits_review && !builds_elsewhere() {
             lease.acquire_slot(self.record.session)?;
@@ -406,13 +406,13 @@ impl<'a> Driver<'a> {
         facts.reached = (flow == Flow::Continue).then_some(step);
         facts.unchanged = flow == Flow::NothingToRelease;
         facts.planned = self.record.plan.is_some();
-        facts.reviews = self.record.goes_through_review();
+        facts.needs_review = self.record.goes_through_review();
         facts.channel = None;
         if matches!(step, Step::Plan | Step::Review) {
             facts.remote = None;
         }
         if matches!(step, Step::Publish | Step::Withdraw) {
-            facts.syncs = self.record.session.repository_settings().syncs();
+            facts.needs_sync = self.record.session.repository_settings().syncs();
         }
         facts
     }

@@ -32,9 +32,9 @@ pub(crate) fn initial_facts(record: &RunRecord, invocation: &Invocation) -> Resu
     let mut facts = Facts { planned: plan.is_some(), ..Facts::new(mode) };
     let Some(id) = run.id else { return Ok(facts) };
     facts.reached = journal.reached(id)?;
-    facts.reviews = record.goes_through_review();
+    facts.needs_review = record.goes_through_review();
     let is_in_review = facts.following_step() == Some(Step::Review);
-    facts.syncs = record.session.repository_settings().syncs();
+    facts.needs_sync = record.session.repository_settings().syncs();
 
     facts.earlier = Some(EarlierAttempt {
         end: attempt_end(run),

@@ -134,15 +134,15 @@ impl Dependant<'_> {
             JobPurpose::Retest,
         );
         root::check_exists(&runner.sandbox())?;
-        let mut gates = VerifySpec {
+        let mut spec = VerifySpec {
             dependencies: dependencies::packages(&installation.needs),
             scratch,
             is_published: true,
             ..jobs::verify_spec(config, project, runner.sandbox())
         };
-        gates.settings.baseline.clear();
+        spec.settings.baseline.clear();
         if !self.is_configured() {
-            gates.settings.run.clear();
+            spec.settings.run.clear();
         }
 
         let packages = &installation.publication.release.packages;
@@ -155,7 +155,7 @@ impl Dependant<'_> {
             }
             Ok(())
         };
-        Ok(runner.verify(gates, &repeated_gates, packages, &[], &mut sink)?.checks)
+        Ok(runner.verify(spec, &repeated_gates, packages, &[], &mut sink)?.checks)
     }
 
     /// Tests the `new` installation. A check that also fails with the `old` dependencies is not

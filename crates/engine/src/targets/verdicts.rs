@@ -61,7 +61,7 @@ pub(crate) fn apply(
     let groups = [
         (CheckStatus::Passed, "passed"),
         (CheckStatus::Warned, "warned"),
-        (CheckStatus::Skipped, "not run"),
+        (CheckStatus::Skipped, "skipped"),
     ];
     let mut summaries = groups.into_iter().filter_map(|(status, word)| {
         let with_status = checks.iter().filter(|check| check.status == status);

@@ -283,11 +283,13 @@ fn refusal(accept: &Accept, breaks: &[&String], changes: &[AbiChange]) -> Option
             ))
         }
         Accept::Nothing => {
-            let mut problem = Diagnostic::new("programs that clients already have would break");
+            let mut problem = Diagnostic::new(
+                "this would break programs that are linked against the old library",
+            );
             // A library that is missing altogether has its own hints, and cannot be ignored.
             if changes.iter().any(|change| !change.removed.is_empty() || change.changed.is_some()) {
                 problem = problem
-                    .hint("undo the change, or raise the SONAME")
+                    .hint("restore the old interface, or raise the SONAME")
                     .hint("to exempt a name permanently, add it to verify.ignore");
             }
             Some(

@@ -223,8 +223,8 @@ pub(crate) fn dropped_library_problem(other: &ConflictingPackage, soname: &str) 
     let title = other.title();
     Diagnostic::new(format!("the new {name} lacks {soname}, which the distribution's {title} has"))
         .hint(format!(
-            "your {name} replaces that package, so make the build install {soname}; if it is in \
-             another of your packages, add that to package.packages.{name}.depends"
+            "make the build install {soname}; if another of your packages contains {soname}, add \
+             that package to package.packages.{name}.depends"
         ))
 }
 

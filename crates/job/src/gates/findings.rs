@@ -92,6 +92,13 @@ impl Findings {
         self.warnings.splice(..0, downgraded);
     }
 
+    /// Makes a gap decide the status even if there are warnings, so that no warning hides the gap.
+    pub(crate) fn let_gaps_outrank_warnings(&mut self) {
+        if self.faults.is_empty() && !self.gaps.is_empty() {
+            self.gaps.extend(self.warnings.drain(..).map(|warning| warning.message));
+        }
+    }
+
     pub(crate) fn into_check(self, gate: &str) -> Check {
         if self.faults.is_empty() && self.warnings.is_empty() {
             let status =
@@ -116,4 +123,20 @@ impl Findings {
 /// Marks each of these gates as skipped for the same reason.
 pub(crate) fn skip_all(gates: &[&'static str], reason: &str) -> ByGate {
     gates.iter().map(|gate| (*gate, Findings::skipped(reason))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_warning_does_not_hide_the_gap_of_a_required_gate() {
+        let mut findings = Findings::skipped("no loader");
+        findings.warn("an odd file");
+        findings.let_gaps_outrank_warnings();
+
+        let check = findings.into_check("smoke");
+        assert_eq!(check.status, CheckStatus::Skipped);
+        assert_eq!(check.detail, "no loader; an odd file");
+    }
 }

@@ -36,6 +36,8 @@ pub struct Gate {
 pub(super) enum Severity {
     /// Any fault stops the release. So does a gap in the findings, which means that the gate ran
     /// but could not examine everything.
+    Required,
+    /// Any fault stops the release.
     Error,
     /// A fault from [`Findings::fail_if_new`] becomes a warning if the channel's current release
     /// has it too. A fault from [`Findings::fail`] always stops the release.
@@ -115,9 +117,10 @@ impl Gate {
     /// Describes what a fault does to a release, for the manual.
     pub fn describe_severity(&self) -> &'static str {
         match self.severity {
+            Severity::Required => "stops the release, and so does an incomplete test",
             Severity::Error => "stops the release",
             Severity::ErrorIfNew => {
-                "stops the release; some faults only warn if the channel's release has them too"
+                "stops the release; some faults become warnings if the current release has them too"
             }
             Severity::AbiPolicy => "follows `verify.abi`",
         }

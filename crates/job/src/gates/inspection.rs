@@ -23,10 +23,14 @@ pub(crate) struct Inspection<'a> {
     pub host: &'a Sandbox,
     /// The release under test.
     pub new: &'a Unpacked,
-    /// The baseline. It has no packages before the first release.
+    /// The baseline. It has no packages before the first release, or when a gate is repeated with
+    /// the current release as `new` to look for known faults.
     pub old: &'a Unpacked,
+    /// The packages and files that a client's system has besides the release.
     pub system: &'a System<'a>,
+    /// The dependencies that were downloaded for the tests.
     pub pool: &'a Pool,
+    /// The distribution's packages that clash with the release.
     pub conflicts: &'a Conflicts,
     /// The output of the scripts. It needs a lock because several scripts run at once.
     pub log: &'a Mutex<Vec<String>>,

@@ -72,7 +72,7 @@ pub(crate) fn run(
     Ok(verdict)
 }
 
-/// Fails each gate with [`Severity::Error`] that was skipped, because a release must not go without
+/// Fails each gate with [`Severity::Required`] that was skipped, because a release must not go without
 /// such a gate. This is unnecessary if another check has already stopped the release.
 fn fail_skipped_gates(gates: &[&Gate], checks: &mut [Check]) {
     if checks.iter().any(|check| check.status == CheckStatus::Failed) {
@@ -80,10 +80,11 @@ fn fail_skipped_gates(gates: &[&Gate], checks: &mut [Check]) {
     }
     for check in checks {
         let must_run =
-            gates.iter().any(|gate| gate.name == check.name && gate.severity == Severity::Error);
+            gates.iter().any(|gate| gate.name == check.name && gate.severity == Severity::Required);
         if must_run && check.status == CheckStatus::Skipped {
             check.status = CheckStatus::Failed;
-            check.detail = format!("the configured test did not run: {}", check.detail);
+            check.detail =
+                format!("this gate is required, but could not test everything: {}", check.detail);
         }
     }
 }
@@ -174,11 +175,17 @@ fn run_all(inspection: &Inspection, dependencies: &UnpackedDependencies) -> Resu
     let compare_abi = || {
         if inspection.runs(SYMBOLS) { abi::gate(inspection) } else { Ok(Verdict::default()) }
     };
-    let (verdict, by_gate) = parallel::both(compare_abi, || run_client_gates(inspection));
+    let (verdict, by_gate) = parallel::both(compare_abi, || run_non_abi_gates(inspection));
     let mut verdict = verdict?;
     let mut by_gate = by_gate?;
     if inspection.request.is_baseline_released {
         downgrade_known_faults(inspection, dependencies, &mut by_gate)?;
+    }
+
+    for gate in inspection.gates.iter().filter(|gate| gate.severity == Severity::Required) {
+        if let Some(findings) = by_gate.get_mut(gate.name) {
+            findings.let_gaps_outrank_warnings();
+        }
     }
 
     verdict.checks.extend(by_gate.into_iter().map(|(gate, findings)| findings.into_check(gate)));
@@ -188,7 +195,7 @@ fn run_all(inspection: &Inspection, dependencies: &UnpackedDependencies) -> Resu
 }
 
 /// Runs the gates that test the packages as a client would use them: all except the ABI gates.
-fn run_client_gates(inspection: &Inspection) -> Result<ByGate> {
+fn run_non_abi_gates(inspection: &Inspection) -> Result<ByGate> {
     let mut by_gate = if !inspection.gates.iter().any(|gate| gate.is_install_test()) {
         ByGate::new()
     } else if inspection.request.sandbox.environment.is_host() {
@@ -240,7 +247,7 @@ fn downgrade_known_faults(
         add_surroundings(current_alone.insert(release), inspection.request, dependencies);
     }
 
-    let baseline_findings = run_client_gates(&Inspection {
+    let baseline_findings = run_non_abi_gates(&Inspection {
         gates: &gates,
         new: current_alone.as_ref().unwrap_or(inspection.old),
         old: &Unpacked::default(),

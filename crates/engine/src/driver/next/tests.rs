@@ -23,7 +23,7 @@ fn run_to_end(mut facts: Facts) -> (Vec<Step>, End) {
 
 #[test]
 fn each_task_performs_its_steps_in_order() {
-    for (mode, syncs, steps, outcome) in [
+    for (mode, needs_sync, steps, outcome) in [
         (
             RunMode::Release,
             false,
@@ -45,7 +45,7 @@ fn each_task_performs_its_steps_in_order() {
         (RunMode::NoOp, true, &[], Outcome::Unchanged),
     ] {
         assert_eq!(
-            run_to_end(Facts { syncs, ..Facts::new(mode) }),
+            run_to_end(Facts { needs_sync, ..Facts::new(mode) }),
             (steps.to_vec(), End::Done(outcome))
         );
     }
@@ -103,7 +103,7 @@ fn release_after(reached: Step, conditions: &str) -> Facts {
     Facts {
         planned: true,
         reached: Some(reached),
-        syncs: true,
+        needs_sync: true,
         earlier: Some(earlier),
         channel: Some(channel),
         remote: Some(remote),
