@@ -225,7 +225,7 @@ fn no_process_has_a_git_password_among_its_arguments() {
         lib.write("url", &url);
         Ran::of(&mut traced("release --force")).ok();
         lib.sh(&format!("cd lib; rm -f config.toml; /usr/bin/git remote set-url origin {url}"));
-        Ran::of(traced("init").current_dir(lib.path("lib"))).ok().stdout_has("a release pushes");
+        Ran::of(traced("init").current_dir(lib.path("lib"))).ok().stdout_has("each release pushes");
     }
     let trace = lib.read("trace");
     assert!(trace.contains("remote-http") && !trace.contains("dummy"), "{trace}");
