@@ -72,8 +72,8 @@ pub(crate) fn run(
     Ok(verdict)
 }
 
-/// Fails each gate with [`Severity::Required`] that was skipped, because a release must not go without
-/// such a gate. This is unnecessary if another check has already stopped the release.
+/// Fails each gate with [`Severity::Required`] that was skipped, because a release must not go
+/// without such a gate. This is unnecessary if another check has already stopped the release.
 fn fail_skipped_gates(gates: &[&Gate], checks: &mut [Check]) {
     if checks.iter().any(|check| check.status == CheckStatus::Failed) {
         return;
