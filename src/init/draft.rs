@@ -245,7 +245,7 @@ impl Draft {
             } else if let Some(file) = build::test_with_network(clone) {
                 self.line("# test = true");
                 summary += &format!(
-                    "; its tests stay off, since {} seems to need a network (build.test)",
+                    "; its tests stay off, since {} mentions 127.0.0.1 (build.test)",
                     file.display()
                 );
             } else {
@@ -323,10 +323,9 @@ impl Draft {
             && let Some((epoch, package)) = needed_epoch(names.all(), &version, stop)
         {
             self.line(&format!("epoch = {epoch}  # an epoch can never be lowered"));
-            self.found.push(format!(
-                "package.epoch is set to {epoch}, because apt would otherwise prefer the \
-                 distribution's {package}; an epoch can never be lowered, so check the version \
-                 before you release"
+            self.to_do.push(format!(
+                "check the version before you release: package.epoch is set to {epoch}, because apt \
+                 would otherwise prefer the distribution's {package}, and an epoch can never be lowered"
             ));
         }
     }
