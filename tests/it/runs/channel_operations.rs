@@ -138,6 +138,18 @@ fn cancelling_a_rollback_reports_whether_the_release_was_already_withdrawn() {
 }
 
 #[test]
+fn a_resumed_rollback_does_not_pause_a_project_that_was_unpaused() {
+    for point in ["rollback-paused", "rollback-withdrawn"] {
+        let library = library_with_releases(2, "");
+        library.kill_command_at("rollback", point);
+        library.run("status").ok().stdout_has("paused by the rollback");
+        library.run("unpause").ok();
+        assert_eq!(library.json("rollback")["outcome"], "rolled_back");
+        library.run("status").ok().never_prints("paused by the rollback");
+    }
+}
+
+#[test]
 fn repeating_a_cancelled_or_killed_rollback_applies_to_the_same_release() {
     let library = library_with_releases(3, COPY_TO_MIRROR);
     library.write("down", "");

@@ -9,7 +9,7 @@ use debwright_model::{Kind, ProjectName, Run};
 use debwright_repository::PublicationStatus;
 
 use super::publication;
-use crate::journal::Journal;
+use crate::journal::{Document, Journal};
 use crate::log::Log;
 use crate::session::Session;
 use crate::stacks::groups::{self, StackBroken};
@@ -26,13 +26,6 @@ pub struct ChannelChange<'r, 'a> {
     /// Present if the change has been examined under this lock. Otherwise it is examined again.
     pub stack_lock: Option<StackLock>,
     pub log: &'r mut Log<'a>,
-}
-
-/// Whether a rollback's run is at its first attempt to withdraw the release.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Attempt {
-    First,
-    Retry,
 }
 
 /// The result of the publish step.
@@ -84,15 +77,20 @@ impl ChannelChange<'_, '_> {
     ///
     /// The project is paused first, so that no scheduled run releases the same fault again. A later
     /// attempt does not pause the project again, because someone may have unpaused it on purpose.
-    pub fn withdraw(mut self, attempt: Attempt) -> Result<()> {
+    pub fn withdraw(mut self) -> Result<()> {
         let Self { session, journal, run, .. } = self;
         let Run { project, channel, .. } = run;
         let version = run.subject.version.as_ref().context("the run has no version")?;
         self.examine()?;
         let publications = groups::publications(session.config, journal, run)?;
-        if attempt == Attempt::First && session.config.releases_into(project, channel) {
+        let id = run.id.context("the run has not been recorded")?;
+        let has_paused = journal.document(id, Document::HasPaused)? == Some(true);
+        if !has_paused && session.config.releases_into(project, channel) {
             let reason = format!("paused by the rollback of {version} from {channel}");
-            journal.set_paused(project, Some(&reason))?;
+            journal.transaction(|| {
+                journal.set_paused(project, Some(&reason))?;
+                journal.put_document(id, Document::HasPaused, &true)
+            })?;
         }
         fault::point("rollback-paused");
         session.writer().withdraw(channel, &publications)?;

@@ -16,7 +16,7 @@ use itertools::Itertools;
 use super::facts::{Facts, RunMode};
 use super::invocation::Invocation;
 use super::record::RunRecord;
-use crate::channels::change::{Attempt, ChannelChange, PublishResult};
+use crate::channels::change::{ChannelChange, PublishResult};
 use crate::landing::{proposal, push, review};
 use crate::planning::plan::Plan;
 use crate::planning::planner::{Planned, Planner, Purpose};
@@ -128,8 +128,7 @@ impl<'a> Steps<'a> {
             }
             Step::Publish => return self.publish(record, facts),
             Step::Withdraw => {
-                let attempt = if facts.reached.is_none() { Attempt::First } else { Attempt::Retry };
-                self.channel_change(record, facts).withdraw(attempt)?;
+                self.channel_change(record, facts).withdraw()?;
                 format!("withdrawn from the channel {}", record.run.channel)
             }
             Step::Sync => {

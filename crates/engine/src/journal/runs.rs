@@ -18,6 +18,8 @@ choice!(Document {
     Notes = "notes",
     /// The changes that do not fit into the notes. They are kept until the release is published.
     Unlisted = "unlisted",
+    /// Whether a rollback has paused its project.
+    HasPaused = "has_paused",
 });
 
 impl Journal {
