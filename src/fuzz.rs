@@ -10,12 +10,20 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::sync::LazyLock;
 
+use debwright_base::stop::Stop;
 use debwright_deb::Baseline;
 use debwright_deb::format::{Deb, Paragraph};
+use debwright_model::config::verify::Names;
 use debwright_model::notes::{Commit, Notes, Settings};
 use debwright_model::schedule::{CronLine, Zone};
 use debwright_model::version::Version;
 use debwright_model::version::header::{MAX_NUMBER, VersionFile};
+use debwright_payload::abi::compare::{
+    Release, ReportLimits, Rules, ShippedHeaders, compare, report,
+};
+use debwright_payload::abi::dwarf::{Sections, read_library};
+use debwright_payload::abi::{Description, Headers};
+use debwright_payload::elf::Elf;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
 
@@ -219,6 +227,43 @@ fn assert_printable(text: &str) {
     assert!(!text.contains(char::is_control), "{text:?}");
 }
 
+/// Checks reading and comparing debug info. The input is a shared library. It is compared with a
+/// copy of itself in which one byte differs, and its last three bytes say which and how.
+pub fn dwarf(input: &[u8]) {
+    let stop = Stop::default();
+    let read = |bytes: &[u8]| {
+        let elf = Elf::from_bytes(bytes).ok()??;
+        let sections = Sections::parse(bytes, 1 << 20).ok()?;
+        let corpus = read_library(&sections, None, &elf, &stop).ok()?;
+        let description = Description::new([("lib".into(), corpus)].into(), Headers::default());
+        Some((elf, description))
+    };
+    let [.., high, low, value] = *input else { return };
+    let mut changed = input.to_vec();
+    changed[usize::from(u16::from_be_bytes([high, low])) % input.len()] = value;
+    let Some((old_elf, old)) = read(input) else { return };
+    let old = Description::decode(&old.encode().expect("a description can be stored"))
+        .expect("a stored description can be read");
+    let Some((new_elf, new)) = read(&changed) else { return };
+
+    let rules = Rules {
+        ignore: &Names::default(),
+        version_macros: &[],
+        shipped: &ShippedHeaders::default(),
+        architecture: old_elf.architecture,
+    };
+    let old_libraries = [("lib", &old_elf)].into();
+    let new_libraries = [("lib", &new_elf)].into();
+    let outcomes = compare(
+        Release { description: &old, libraries: &old_libraries },
+        Release { description: &new, libraries: &new_libraries },
+        &rules,
+        &stop,
+    );
+    let changes = &outcomes.expect("only a stop ends a comparison")["lib"].changes;
+    assert_eq!(report(changes, ReportLimits::RECORD).is_empty(), changes.is_empty());
+}
+
 #[cfg(test)]
 mod tests {
     use rand::rngs::StdRng;
@@ -276,6 +321,26 @@ mod tests {
     #[test]
     fn a_package_is_refused_or_is_complete_and_safe_to_index() {
         check_mutated_seeds("deb", deb);
+    }
+
+    /// The bytes are changed in place, because moving them would only spoil the ELF headers.
+    #[test]
+    fn damaged_debug_info_is_refused_or_compared() {
+        let directory = debwright_testing::TestDir::default();
+        let seeds = concat!(env!("CARGO_MANIFEST_DIR"), "/fuzz/seeds/dwarf");
+        directory.sh(&format!(
+            "c++ -g -O1 -shared -fPIC -nostdlib -Wl,-N '{seeds}/types.cpp' -o lib.so"
+        ));
+        let library = std::fs::read(directory.path("lib.so")).unwrap();
+        let mut random = StdRng::seed_from_u64(1917);
+        for _ in 0..500 {
+            let mut input = library.clone();
+            for _ in 0..random.gen_range(0..4) {
+                *input.choose_mut(&mut random).unwrap() = random.r#gen();
+            }
+            input.extend(random.r#gen::<[u8; 3]>());
+            dwarf(&input);
+        }
     }
 
     #[test]

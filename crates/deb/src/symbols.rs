@@ -164,13 +164,7 @@ impl Baseline {
         assert!(versions.into_iter().all(|version| oldest <= Some(version)), "no symbol is older");
 
         let names = old.symbols.keys().filter_map(|key| key.rsplit_once('@'));
-        let symbol = |(name, version): (&str, &str)| Symbol {
-            name: name.to_owned(),
-            version: Some(version.to_owned()),
-            binding: object::elf::STB_GLOBAL,
-            kind: object::elf::STT_FUNC,
-            address: 0,
-        };
+        let symbol = |(name, version)| Symbol::function(name, Some(version));
         let exports: Vec<_> = names.chain([("added", "Base")]).map(symbol).collect();
         let mut draft = Draft::new("libx1".to_owned(), Role::Runtime, "5.0+7-1".parse().unwrap());
         draft.libraries.push(Library { soname: SONAME.to_owned(), path: SONAME.into() });

@@ -8,6 +8,7 @@ use debwright_deb::{Archive, Identity};
 
 use crate::baseline::Predecessors;
 use crate::build::BuildDirs;
+use crate::descriptions::DescriptionKey;
 use crate::remote::Tree;
 
 /// Supplies a job with sources and packages, from the local disk or over a connection.
@@ -20,6 +21,12 @@ pub trait Inputs {
 
     /// Returns the published packages that packages with this identity will replace.
     fn predecessors(&self, identity: &Identity) -> Result<Predecessors>;
+
+    /// Returns the stored ABI description of a set of packages, if there is one.
+    fn abi_description(&self, key: &DescriptionKey) -> Result<Option<Vec<u8>>>;
+
+    /// Stores an ABI description for later jobs.
+    fn store_abi_description(&self, key: &DescriptionKey, bytes: &[u8]) -> Result<()>;
 
     /// Returns the distribution's package archive.
     fn archive(&self) -> &dyn Archive;

@@ -23,6 +23,7 @@
 mod baseline;
 pub mod build;
 mod dependencies;
+mod descriptions;
 pub mod gates;
 mod inputs;
 mod manifest;
@@ -34,6 +35,7 @@ pub mod trial;
 mod verification;
 
 pub use baseline::{Inheritance, Predecessors};
+pub use descriptions::{DescriptionKey, MAX_DESCRIPTION_BYTES};
 pub use inputs::Inputs;
 pub use manifest::Manifest;
 pub use runner::{Event, EventSink, LocalRunner, Runner};

@@ -39,3 +39,14 @@ pub fn prefix_of(directory: &Path) -> &Path {
         .last();
     outermost.map_or(directory, directory_of)
 }
+
+/// Returns the macros that a file of exported targets defines for their users. Definitions that
+/// depend on a condition are left out.
+pub fn exported_definitions(text: &str) -> impl Iterator<Item = &str> {
+    let lists = text.lines().filter_map(|line| {
+        line.trim().strip_prefix("INTERFACE_COMPILE_DEFINITIONS \"")?.strip_suffix('"')
+    });
+    let definitions = lists.flat_map(|list| list.split(';'));
+    definitions
+        .filter(|definition| !definition.is_empty() && !definition.contains(['$', '>', '\\']))
+}

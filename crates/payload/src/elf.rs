@@ -53,9 +53,17 @@ pub enum Kind {
 pub struct Symbol {
     pub name: String,
     pub version: Option<String>,
+    /// Whether programs that are linked now get this version of the symbol.
+    pub is_default_version: bool,
     pub binding: elf::SymbolBind,
     pub kind: elf::SymbolType,
     pub address: u64,
+    /// The size in bytes.
+    pub size: u64,
+    /// Whether a program can write to the symbol's memory, once the library has been loaded.
+    pub is_writable: bool,
+    /// Whether the library always uses its own definition, even if a program has a copy.
+    pub is_protected: bool,
 }
 
 /// Which dynamic symbols to read. Keeping the symbols of a whole tree would make memory use grow
@@ -68,6 +76,29 @@ pub enum Symbols {
 }
 
 impl Symbol {
+    /// Creates the symbol of a global function.
+    pub fn function(name: &str, version: Option<&str>) -> Self {
+        Self {
+            name: name.to_owned(),
+            version: version.map(String::from),
+            is_default_version: true,
+            binding: elf::STB_GLOBAL,
+            kind: elf::STT_FUNC,
+            address: 0,
+            size: 0,
+            is_writable: false,
+            is_protected: false,
+        }
+    }
+
+    pub fn is_function(&self) -> bool {
+        self.kind == elf::STT_FUNC || self.kind == elf::STT_GNU_IFUNC
+    }
+
+    pub fn is_variable(&self) -> bool {
+        self.kind == elf::STT_OBJECT || self.kind == elf::STT_TLS
+    }
+
     /// Returns `name@version`, as written in dpkg's symbols files.
     pub fn key(&self) -> String {
         format!("{}@{}", self.name, self.version.as_deref().unwrap_or("Base"))
@@ -115,6 +146,11 @@ impl Elf {
             }
         }
         Ok(None)
+    }
+
+    /// Reads a file's contents with all its dynamic symbols. Returns `None` if it is not an ELF file.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Option<Self>> {
+        Self::parse(bytes.get(..5).unwrap_or_default(), bytes, Symbols::All)
     }
 
     fn parse<'a>(magic: &[u8], data: impl ReadRef<'a>, selection: Symbols) -> Result<Option<Self>> {
@@ -248,6 +284,23 @@ fn read_symbols<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
         _ => HashSet::new(),
     };
 
+    // The loader makes these segments read-only after it has relocated them.
+    let segments = header.program_headers(endian, data)?;
+    let is_in_relro = |address: u64| {
+        segments.iter().filter(|segment| segment.p_type(endian) == elf::PT_GNU_RELRO).any(
+            |segment| {
+                let offset = address.checked_sub(segment.p_vaddr(endian).into());
+                offset.is_some_and(|offset| offset < segment.p_memsz(endian).into())
+            },
+        )
+    };
+    let is_writable = |index, entry: &H::Sym| {
+        let section = symbols.symbol_section(endian, entry, index).ok().flatten();
+        let section = section.and_then(|section| sections.section(section).ok());
+        section.is_some_and(|section| section.sh_flags(endian).0 & elf::SHF_WRITE.0 != 0)
+            && (entry.st_type() == elf::STT_TLS || !is_in_relro(entry.st_value(endian).into()))
+    };
+
     // Imports are few, so their names are read individually. That fails for a name longer than
     // 4 KiB, in which case the whole string table is read.
     let name = |entry: &H::Sym| {
@@ -265,13 +318,18 @@ fn read_symbols<'a, H: FileHeader<Endian = Endianness>, R: ReadRef<'a>>(
         if !is_import && selection == Symbols::Imports {
             continue;
         }
-        let version = versions.version(versions.version_index(endian, index).index())?;
+        let version_index = versions.version_index(endian, index);
+        let version = versions.version(version_index.index())?;
         let symbol = Symbol {
             name: lossy_string(name(entry)?),
             version: version.map(|version| lossy_string(version.name())),
+            is_default_version: !version_index.is_hidden(),
             binding: entry.st_bind(),
             kind: entry.st_type(),
             address: entry.st_value(endian).into(),
+            size: entry.st_size(endian).into(),
+            is_writable: is_writable(index, entry),
+            is_protected: entry.st_visibility() == elf::STV_PROTECTED,
         };
         if is_import {
             parsed.imports.push(symbol);

@@ -94,14 +94,24 @@ settings.project)).hint("remove build.sandbox from the config")
     /// Returns a sandbox in which the host's tools inspect the packages under `work`. It has no
     /// network.
     pub fn for_checks(settings: &Settings, work: &Path, stop: &Stop) -> Result<Self> {
-        let mut view = View::read_only(settings, Path::new("/"), Network::Isolated)?;
+        Self::with_tools_of(Path::new("/"), settings, work, stop)
+    }
+
+    /// Returns a sandbox in which the build's compiler reads the files under `work`. It has no
+    /// network.
+    pub fn for_compiling(settings: &Settings, work: &Path, stop: &Stop) -> Result<Self> {
+        Self::with_tools_of(settings.environment.build_root(), settings, work, stop)
+    }
+
+    fn with_tools_of(system: &Path, settings: &Settings, work: &Path, stop: &Stop) -> Result<Self> {
+        let mut view = View::read_only(settings, system, Network::Isolated)?;
         view.bind_writable(work, WORK);
         let isolation = find_bwrap(settings, stop)?.map(|bwrap| (bwrap, view));
         Ok(Self {
             isolation,
             work: work.into(),
             cache: None,
-            system: "/".into(),
+            system: system.into(),
             staging: PathBuf::new(),
         })
     }

@@ -30,6 +30,8 @@ pub struct Settings {
     pub is_enabled: bool,
     /// The `PATH` from `build.env`. The gates use it to find the build's toolchain.
     pub toolchain_path: Option<String>,
+    /// The variables from `build.env` that select the compiler and the headers that it finds.
+    pub compiler_variables: Vec<(String, String)>,
     pub is_for_unreviewed_code: bool,
 }
 
@@ -52,6 +54,7 @@ impl Settings {
             private: private_paths(config),
             is_enabled: build.sandbox || is_for_unreviewed_code,
             toolchain_path: build.search_path(),
+            compiler_variables: build.compiler_variables(),
             is_for_unreviewed_code,
         }
     }

@@ -160,6 +160,39 @@ fn an_accepted_break_does_not_cover_another_break_in_a_promotion() {
 }
 
 #[test]
+fn a_promotion_compares_the_headers_by_their_stored_descriptions() {
+    let tiny = Tiny::new();
+    tiny.set("apt", "keep = 1");
+    tiny.append("lib/tiny.h", "#define TINY_FLAG 1\n");
+    tiny.release();
+    tiny.json("promote 1918 --to stable");
+    tiny.set("verify", "abi = \"warn\"");
+    for (from, to) in [("FLAG 1", "FLAG 2"), ("FLAG 2", "FLAG 3"), ("FLAG 3", "FLAG 4")] {
+        tiny.edit("lib/tiny.h", from, to);
+        assert_check(&tiny.release(), "types", "warned", &["macro TINY_FLAG"]);
+    }
+    // Only the releases in the two channels keep their descriptions.
+    assert_eq!(tiny.sh("ls state/abi/tiny | wc -l"), "2");
+
+    tiny.edit("config.toml", "abi = \"warn\"", "");
+    let report = assert_rejected(tiny.run("--json promote 1921 --to stable"));
+    assert_check(&report, "types", "failed", &["macro TINY_FLAG, in tiny.h", "from 1 to 4"]);
+
+    tiny.sh("rm -r state/abi");
+    let report = tiny.json("promote 1921 --to stable");
+    assert_check(&report, "types", "passed", &["the headers were not compared"]);
+}
+
+#[test]
+fn the_configured_build_macro_may_change_whatever_its_name() {
+    let tiny = Tiny::new();
+    tiny.sh("sed -i s/TINY_BUILD/TINY_CL/ lib/versions.hpp lib/tiny.c config.toml");
+    tiny.append("lib/build.sh", "cp versions.hpp \"$DESTDIR$PREFIX/include\"\n");
+    tiny.release();
+    assert_check(&tiny.release(), "types", "passed", &["keeps the types"]);
+}
+
+#[test]
 fn a_dropped_library_that_apt_would_have_to_remove_is_a_break() {
     let tiny = Tiny::new();
     let original_script = tiny.read("lib/build.sh");

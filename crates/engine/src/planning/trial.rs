@@ -20,6 +20,7 @@ use crate::journal::Journal;
 use crate::release::options::Options;
 use crate::session::Session;
 use crate::stacks::dependencies;
+use crate::targets::descriptions::DescriptionStore;
 use crate::targets::environment::EnvironmentSpec;
 use crate::targets::inputs::LocalInputs;
 use crate::targets::jobs;
@@ -48,6 +49,7 @@ pub(crate) fn before_bump(session: Session, project: &Project, plan: &Plan) -> R
         project: &project.name,
         publications: &[],
         sources: Some(&sources),
+        descriptions: DescriptionStore::new(session.config, &project.name),
         archive: LocalArchive::of(&environment.sandbox, None, session.stop),
     };
     let spec = jobs::describe(session.config, project, plan, &environment.sandbox, PathBuf::new())?;

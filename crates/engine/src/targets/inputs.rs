@@ -8,11 +8,12 @@ use debwright_deb::roots::LocalArchive;
 use debwright_deb::{Archive, Identity};
 use debwright_job::build::BuildDirs;
 use debwright_job::remote::Tree;
-use debwright_job::{Inputs, Predecessors};
+use debwright_job::{DescriptionKey, Inputs, Predecessors};
 use debwright_model::{Artifact, ProjectName};
 use debwright_repository::Publication;
 use itertools::Itertools;
 
+use super::descriptions::DescriptionStore;
 use super::sources::Sources;
 
 /// The input provider for local and remote jobs alike.
@@ -23,6 +24,7 @@ pub struct LocalInputs<'a> {
     /// The sources to build. A job that only tests packages has none.
     pub sources: Option<&'a Sources<'a>>,
     pub archive: LocalArchive<'a>,
+    pub descriptions: DescriptionStore,
 }
 
 impl LocalInputs<'_> {
@@ -42,6 +44,14 @@ impl Inputs for LocalInputs<'_> {
 
     fn predecessors(&self, identity: &Identity) -> Result<Predecessors> {
         find_predecessors(self.publications, self.project, identity)
+    }
+
+    fn abi_description(&self, key: &DescriptionKey) -> Result<Option<Vec<u8>>> {
+        self.descriptions.read(key)
+    }
+
+    fn store_abi_description(&self, key: &DescriptionKey, bytes: &[u8]) -> Result<()> {
+        self.descriptions.write(key, bytes)
     }
 
     fn archive(&self) -> &dyn Archive {

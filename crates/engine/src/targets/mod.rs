@@ -10,6 +10,7 @@
 //! their checksums.
 
 pub mod checksums;
+pub mod descriptions;
 pub mod environment;
 pub mod inputs;
 pub mod jobs;

@@ -19,6 +19,7 @@ use debwright_repository::Publication;
 use debwright_sandbox::Settings;
 use sha2::{Digest, Sha256};
 
+use super::descriptions::DescriptionStore;
 use super::environment::{EnvironmentSpec, PreparedEnvironment};
 use super::inputs::LocalInputs;
 use super::sources::Sources;
@@ -222,7 +223,8 @@ impl<'a> LazyRunner<'a> {
         let cache = self.session.config.state.mirrors(project).join("distribution");
         let cache = self.environment_spec.target.subdirectory_of(&cache);
         let archive = LocalArchive::of(&environment.sandbox, Some(&cache), self.session.stop);
-        stage(&mut **runner, &LocalInputs { project, publications, sources, archive })
+        let descriptions = DescriptionStore::new(self.session.config, project);
+        stage(&mut **runner, &LocalInputs { project, publications, sources, archive, descriptions })
     }
 
     /// Returns a runner for the smoke tests, if they have to run on a different executor.
@@ -238,7 +240,7 @@ impl<'a> LazyRunner<'a> {
     /// the smoke tests only if they pass all other gates.
     pub(crate) fn verify(
         &mut self,
-        gates: VerifySpec,
+        spec: VerifySpec,
         wanted: &[String],
         packages: &[Artifact],
         publications: &[Publication],
@@ -247,7 +249,7 @@ impl<'a> LazyRunner<'a> {
         let mut run = |lazy: &mut Self, wanted: &[String], publications| {
             let sandbox = lazy.open(sink).map(|environment| environment.sandbox.clone());
             let verdict = sandbox.and_then(|sandbox| {
-                let spec = VerifySpec { sandbox, ..gates.clone() };
+                let spec = VerifySpec { sandbox, ..spec.clone() };
                 lazy.call(publications, None, |runner, inputs| {
                     runner.verify(spec, wanted, packages, inputs, sink)
                 })
@@ -256,8 +258,7 @@ impl<'a> LazyRunner<'a> {
             verdict
         };
         let includes_smoke = wanted.iter().any(|gate| gate == SMOKE);
-        let smoke_runner =
-            if includes_smoke { self.for_smoke_tests(&gates.settings) } else { None };
+        let smoke_runner = if includes_smoke { self.for_smoke_tests(&spec.settings) } else { None };
         let Some(mut smoke_runner) = smoke_runner else { return run(self, wanted, publications) };
 
         let rest: Vec<_> = wanted.iter().filter(|gate| *gate != SMOKE).cloned().collect();
@@ -282,13 +283,13 @@ impl<'a> LazyRunner<'a> {
     }
 
     /// Checks which gates can run, each on the machine that would run it.
-    pub(crate) fn probe(&mut self, gates: VerifySpec) -> Result<Vec<Check>> {
-        let mut checks = self.probe_gates(&gates)?;
+    pub(crate) fn probe(&mut self, spec: VerifySpec) -> Result<Vec<Check>> {
+        let mut checks = self.probe_gates(&spec)?;
         self.close();
-        if let Some(mut smoke_runner) = self.for_smoke_tests(&gates.settings) {
+        if let Some(mut smoke_runner) = self.for_smoke_tests(&spec.settings) {
             let is_smoke = |check: &Check| check.name == SMOKE;
             checks.retain(|check| !is_smoke(check));
-            let remote_checks = smoke_runner.probe_gates(&gates)?.into_iter();
+            let remote_checks = smoke_runner.probe_gates(&spec)?.into_iter();
             checks.extend(
                 remote_checks
                     .filter(|check| is_smoke(check) || check.status == CheckStatus::Failed),

@@ -269,6 +269,7 @@ impl<'a> TaskState<'a> {
             // this channel's clients may have much older packages.
             RunMode::Promotion => {
                 spec.settings.baseline.clear();
+                spec.has_build_environment = false;
                 (_scratch_lock, spec.scratch) =
                     jobs::retest_scratch(session, &project.name, &self.target)?;
                 gates::names(Gate::is_abi)

@@ -18,7 +18,7 @@ pub(crate) fn apply(
     kind: Kind,
     caller: &str,
 ) -> Result<String> {
-    let Verdict { mut checks, abi, breaks, accepted } = verdict;
+    let Verdict { mut checks, abi, breaks, accepted, .. } = verdict;
     for check in &mut checks {
         check.target = target.name.clone();
     }

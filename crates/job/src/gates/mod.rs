@@ -31,7 +31,7 @@ mod run;
 mod script;
 mod smoke;
 mod system;
-mod types;
+
 mod unpacked;
 mod wording;
 
@@ -69,7 +69,7 @@ pub static GATES: &[Gate] = &[
     },
     Gate {
         name: TYPES,
-        purpose: "compares the types with those of the channel's release, given debug info",
+        purpose: "compares the types and constants with those of the channel's release",
         requirements: &[AbiEnabled],
         severity: Severity::AbiPolicy,
         method: Method::AbiComparison,

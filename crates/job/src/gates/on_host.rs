@@ -6,7 +6,7 @@ use anyhow::Result;
 use debwright_base::error::Diagnostic;
 use debwright_base::fs;
 use debwright_base::text::shell_quote;
-use debwright_deb::UnpackedDependencies;
+
 use debwright_sandbox::Sandbox;
 
 use super::conflicts::Resolution;
@@ -27,10 +27,8 @@ pub(crate) fn test(inspection: &Inspection) -> Result<ByGate> {
     if let Some(mismatch) = inspection.system.architecture_mismatch(release) {
         return Ok(findings_for_foreign_packages(inspection, &[LOAD, DEVELOP, SMOKE], &mismatch));
     }
-    // The dependencies join the tree only at this point, so that the release's file lists do not
-    // include them.
+
     let tree = request.scratch.join(&release.tree);
-    UnpackedDependencies::unpack(&request.dependency_files(), &tree, request.stop)?;
 
     let mut by_gate = ByGate::from([(DEVELOP, DevelopTest::nothing_to_test())]);
     if inspection.runs(LOAD) {

@@ -9,6 +9,8 @@ use debwright_model::config::verify::Verify;
 use debwright_model::{AbiChange, Artifact, Check};
 use serde::{Deserialize, Serialize};
 
+use crate::descriptions::Descriptions;
+
 /// Everything that the gates need in order to test one target's packages.
 pub struct Request<'a> {
     pub settings: &'a Verify,
@@ -16,12 +18,18 @@ pub struct Request<'a> {
     pub packages: &'a [Artifact],
     /// Whether the packages are already published, so that only their dependencies are new.
     pub is_published: bool,
+    /// Whether the build's compiler can be run.
+    pub has_build_environment: bool,
     /// The packages of the projects in `needs`.
     pub dependencies: &'a [Artifact],
     /// The package files that the channel's clients have, starting with the newest release.
     pub baseline: &'a [PathBuf],
     /// Whether the baseline comes from the channel, as opposed to `verify.baseline`.
     pub is_baseline_released: bool,
+    /// The stored ABI descriptions of the packages and of the baseline.
+    pub descriptions: &'a Descriptions,
+    /// The macros that the config names as parts of the version.
+    pub version_macros: &'a [String],
     pub accept: &'a Accept,
     /// The [`Verdict::breaks`] that were accepted in releases since the baseline.
     pub accepted_earlier: &'a BTreeSet<String>,
@@ -63,4 +71,7 @@ pub struct Verdict {
     pub breaks: BTreeSet<String>,
     /// A description of the breaks that were accepted.
     pub accepted: Option<String>,
+    /// The ABI descriptions that the gates have made, and that are yet to be stored.
+    #[serde(skip)]
+    pub descriptions: Descriptions,
 }

@@ -20,8 +20,8 @@ use super::inspection::Inspection;
 use super::pool::{self, Pool};
 use super::request::{Request, Verdict};
 use super::system::System;
-use super::unpacked::Unpacked;
-use super::wording::{NO_BASELINE, sanitized_check};
+use super::unpacked::{DEPENDENCIES_TREE, Unpacked};
+use super::wording::sanitized_check;
 use super::{DISTRIBUTION, GATES, LOAD, SYMBOLS, UPGRADE, abi, install, on_host};
 
 /// Runs the gates with these names. A fault in the packages is a failed check. An error means that
@@ -34,9 +34,6 @@ pub(crate) fn run(
     let requested: Vec<_> =
         GATES.iter().filter(|gate| names.iter().any(|name| name == gate.name)).collect();
     let unmet = |gate: &Gate| gate.unmet_requirement(request.settings, request.sandbox);
-    // If the release replaces the distribution's library, that library is its first baseline.
-    let may_have_baseline = !request.baseline.is_empty()
-        || requested.iter().any(|gate| gate.name == DISTRIBUTION && unmet(gate).is_none());
 
     let mut runnable = Vec::new();
     let mut not_run = Vec::new();
@@ -48,9 +45,7 @@ pub(crate) fn run(
             Some(Unmet::Fail(problem)) => {
                 not_run.push(sanitized_check(gate.name, CheckStatus::Failed, problem));
             }
-            None if gate.is_abi() && !may_have_baseline => {
-                not_run.push(sanitized_check(gate.name, CheckStatus::Skipped, NO_BASELINE));
-            }
+
             None => runnable.push(gate),
         }
     }
@@ -112,10 +107,19 @@ fn inspect(request: &Request, gates: &[&Gate], log: &Mutex<Vec<String>>) -> Resu
         }
     };
 
-    let dependencies =
-        UnpackedDependencies::unpack(&request.dependency_files(), &scratch.join("needs"), stop)?;
+    let dependencies = UnpackedDependencies::unpack(
+        &request.dependency_files(),
+        &scratch.join(DEPENDENCIES_TREE),
+        stop,
+    )?;
     for release in [&mut new, &mut old] {
         add_surroundings(release, request, &dependencies);
+    }
+
+    // Without a root, the tests need the dependencies in the release's tree. They join it only now,
+    // so that the release's file lists do not include them.
+    if sandbox.environment.is_host() && gates.iter().any(|gate| gate.is_install_test()) {
+        UnpackedDependencies::unpack(&request.dependency_files(), &scratch.join(&new.tree), stop)?;
     }
 
     let pool = if gates.iter().all(|gate| gate.is_abi()) {

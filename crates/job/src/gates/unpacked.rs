@@ -22,7 +22,10 @@ use super::external::ExternalLibraries;
 
 pub(crate) const DEBUG_DIRECTORY: &str = "usr/lib/debug";
 
-const HEADER_EXTENSIONS: [&str; 11] =
+/// The directory in the scratch directory that has the files of the projects in `needs`.
+pub(crate) const DEPENDENCIES_TREE: &str = "needs";
+
+pub(crate) const HEADER_EXTENSIONS: [&str; 11] =
     ["h", "hh", "hpp", "hxx", "h++", "cuh", "inl", "inc", "ipp", "tpp", "tcc"];
 
 /// Selects packages by their index in [`Unpacked::packages`].

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use super::wire::Blob;
 use crate::gates::Verdict;
-use crate::{Built, JobSpec, Packaged, VerifySpec};
+use crate::{Built, DescriptionKey, JobSpec, Packaged, VerifySpec};
 
 /// The start of a job's first line, which [`VERSION`] completes. It must be the same in every
 /// version of debwright.
@@ -83,6 +83,9 @@ pub(crate) enum InputRequest {
     // For the remaining variants, the daemon sends the result of the method with the same name in
     // `Inputs` or `Archive`, with blobs in place of paths.
     Predecessors(Identity),
+    /// The description is sent in hexadecimal.
+    AbiDescription(DescriptionKey),
+    StoreAbiDescription(DescriptionKey, String),
     Listed(BTreeSet<String>),
     Download(Vec<ListedPackage>),
     ForClient {

@@ -87,6 +87,12 @@ impl InputProvider {
                 }
                 wire::send(stream, &predecessors)
             }
+            InputRequest::AbiDescription(key) => {
+                wire::send(stream, &inputs.abi_description(&key)?.map(hex::encode))
+            }
+            InputRequest::StoreAbiDescription(key, text) => {
+                wire::send(stream, &inputs.store_abi_description(&key, &hex::decode(text)?)?)
+            }
             InputRequest::Listed(mut names) => {
                 // The names become a search pattern, so they must not contain special characters.
                 names.retain(|name| is_package_name(name));

@@ -23,7 +23,7 @@ use super::store::{FileSharing, Store};
 use super::tree::{self, Entry, Kind, Tree};
 use super::wire::{self, Blob, Receiver};
 use crate::build::BuildDirs;
-use crate::{Inputs, Predecessors};
+use crate::{DescriptionKey, Inputs, Predecessors};
 
 const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(2);
 
@@ -243,6 +243,16 @@ impl Inputs for RemoteInputs<'_> {
             package.path = path;
         }
         Ok(predecessors)
+    }
+
+    fn abi_description(&self, key: &DescriptionKey) -> Result<Option<Vec<u8>>> {
+        let text: Option<String> =
+            self.connection.ask(InputRequest::AbiDescription(key.clone()))?;
+        Ok(text.map(hex::decode).transpose()?)
+    }
+
+    fn store_abi_description(&self, key: &DescriptionKey, bytes: &[u8]) -> Result<()> {
+        self.connection.ask(InputRequest::StoreAbiDescription(key.clone(), hex::encode(bytes)))
     }
 
     fn archive(&self) -> &dyn Archive {

@@ -63,34 +63,47 @@ namespace { gpu::Elsewhere kept; }
 extern "C" long far(void) { return kept.far++; }
 "#;
 
-const CHANGES: &str = "  enum gpu::Mode:
+const CHANGES: &str = "  enum gpu::Mode, in tiny.h:
     On changed from 5 to 6
-  gpu::mine:
+    old programs would still use the old value
+  gpu::mine, in tiny.h:
     its type changed from int to double
-  gpu::total:
+    old programs would read and write the wrong bytes
+  gpu::total, in tiny.h:
     its type changed from int to long int
+    old programs would read and write the wrong bytes
   other_name:
     parameter 1 changed from char to short int
-  print:
+    old programs would pass arguments or read results in the wrong way
+  print, in tiny.h:
     its parameters changed from (char*) to (char*, ...)
-  rare:
+    old programs would pass arguments or read results in the wrong way
+  rare, in tiny.h:
     parameter 1 changed from int to unsigned int
-  struct gpu::Base:
+    old programs would pass arguments or read results in the wrong way
+  struct gpu::Base, in tiny.h:
     the virtual gpu::Base::first() moved from slot 2 to 3
     the virtual gpu::Base::second() moved from slot 3 to 2
-  struct gpu::Box<short int>:
+    old programs would call the wrong virtual function, or lack one that the library calls
+  struct gpu::Box<short int>, in tiny.h:
     its size changed from 2 to 4 bytes
     two is inserted at byte 2
-  struct gpu::Elsewhere:
+    old programs would allocate the wrong amount of memory for it, and read and write the wrong bytes
+  struct gpu::Elsewhere, in elsewhere.h:
     its size changed from 4 to 8 bytes
     far changed from int to long int
-  struct gpu::Node:
+    old programs would allocate the wrong amount of memory for it, and read and write the wrong bytes
+  struct gpu::Node, in tiny.h:
+    ready grew from 1 to 2 bits
     busy moved from byte 72, bit 1 to byte 72, bit 2
-  struct gpu::Node::Link:
+    old programs would read and write the wrong bytes
+  struct gpu::Node::Link, in tiny.h:
     its size changed from 6 to 8 bytes
-    grid changed from char[6] to char[8]
-  struct plain_t:
-    part changed from float to unsigned int";
+    grid changed from char[2][3] to char[2][4]
+    old programs would allocate the wrong amount of memory for it, and read and write the wrong bytes
+  struct plain_t, in tiny.h:
+    part changed from float to unsigned int
+    old programs would read and write the wrong bytes";
 
 /// Which argument the macro `PICK` expands to.
 enum Abi {
@@ -167,7 +180,7 @@ fn partial_debug_info_skips_the_gate() {
 }
 
 #[test]
-fn a_source_file_that_loses_its_debug_info_is_neither_a_break_nor_a_pass() {
+fn a_source_file_that_loses_its_debug_info_stops_the_release_unless_a_header_declares_it() {
     for level in ["-g1", "-g0"] {
         let mut library = Library::new();
         for index in 0..20 {
@@ -177,7 +190,14 @@ fn a_source_file_that_loses_its_debug_info_is_neither_a_break_nor_a_pass() {
         library.edit("lib/build.sh", "cc -g", "cc -g3 -fPIC -c other.c; cc -g other.o");
         library.release();
         library.edit("lib/build.sh", "-g3", level);
-        library.release().assert_skipped("types", &["1 function (other)", "all other types"]);
+        let fragments = ["cannot be compared", "1 function (other)"];
+        library.rejected_release().assert_failed("types", &fragments);
+
+        library.edit("lib/build.sh", level, "-g3");
+        library.append("lib/tiny.h", "int other(int one);\n");
+        library.release();
+        library.edit("lib/build.sh", "-g3", level);
+        library.release().assert_passed("types", &["keeps the types"]);
         library.edit("lib/tiny.h", "int x;", "long w; int x;");
         library.rejected_release().assert_failed("types", &["struct point"]);
     }

@@ -105,5 +105,6 @@ fn a_missing_include_directory_and_the_loss_of_all_headers_are_warnings() {
     ship_pkg_config_module(&library, "/usr", "Libs: -ltiny\nCflags: -I/usr/include/tinny");
     library.release().assert_warned("develop", &["-I/usr/include/tinny", "no such directory"]);
     library.append("lib/build.sh", "rm $DESTDIR/usr/include/tiny.h\n");
-    library.release().assert_warned("develop", &["contain no headers"]);
+    // The `types` gate stops this release.
+    library.rejected_release().assert_warned("develop", &["contain no headers"]);
 }

@@ -28,7 +28,7 @@ use debwright_deb::{Archive, Identity};
 use debwright_job::build::{self, BuildDirs};
 use debwright_job::gates::{self, Accept};
 use debwright_job::remote::Tree;
-use debwright_job::{Event, Inputs, Job, JobSpec, Predecessors, VerifySpec};
+use debwright_job::{DescriptionKey, Event, Inputs, Job, JobSpec, Predecessors, VerifySpec};
 use debwright_model::config::Config;
 use debwright_model::version::Number;
 use debwright_model::{Artifact, TargetName};
@@ -133,6 +133,10 @@ impl Library {
         report
     }
 
+    pub fn drop_debug_packages_from_baseline(&mut self) {
+        self.baseline.retain(|package| !package.is_debug());
+    }
+
     /// Runs `dpkg-deb` on one of a report's packages. `{}` in `arguments` stands for its path.
     #[track_caller]
     pub fn dpkg_deb(&self, report: &Report, package: &str, arguments: &str) -> String {
@@ -158,6 +162,7 @@ impl Library {
         let inputs = DirectoryInputs {
             sources: self.path("lib"),
             baseline: &self.baseline,
+            descriptions: self.path("state/abi"),
             archive: LocalArchive::of(&verify.sandbox, Some(&archive_cache), &stop),
         };
 
@@ -181,17 +186,7 @@ impl Library {
         let config = Config::load(&self.path("config.toml"))?;
         let project = config.projects.values().next().unwrap();
         let target = project.target(&TargetName::default()).unwrap();
-        let verify = VerifySpec {
-            project: project.name.clone(),
-            settings: target.verify.clone(),
-            sandbox: Settings::new(&config, &project.name, &target.name, &target.build, None),
-            is_published: false,
-            dependencies: Vec::new(),
-            accept: Accept::Nothing,
-            accepted_earlier: BTreeSet::new(),
-            work: self.path("state/work"),
-            scratch: self.path("state/scratch"),
-        };
+
         let number = Number::parse(&format!("1.0.0+{build}")).unwrap();
         Ok(JobSpec {
             version: number.debian(project.package()?.epoch)?,
@@ -214,8 +209,27 @@ impl Library {
             has_dependants: false,
             dependencies_directory: self.path("state/dependencies"),
             output_directory: self.path(&format!("state/packages/{build}")),
-            verify,
+            verify: verify_spec(&config),
         })
+    }
+}
+
+/// Describes the gates of a config's only project, on the host.
+pub fn verify_spec(config: &Config) -> VerifySpec {
+    let project = config.projects.values().next().unwrap();
+    let target = project.target(&TargetName::default()).unwrap();
+    VerifySpec {
+        project: project.name.clone(),
+        settings: target.verify.clone(),
+        sandbox: Settings::new(config, &project.name, &target.name, &target.build, None),
+        is_published: false,
+        has_build_environment: true,
+        dependencies: Vec::new(),
+        version_macros: Vec::new(),
+        accept: Accept::Nothing,
+        accepted_earlier: BTreeSet::new(),
+        work: config.state.path().join("work"),
+        scratch: config.state.path().join("scratch"),
     }
 }
 
@@ -223,6 +237,8 @@ impl Library {
 pub struct DirectoryInputs<'a> {
     pub sources: PathBuf,
     pub baseline: &'a [Artifact],
+    /// The directory in which ABI descriptions are stored.
+    pub descriptions: PathBuf,
     pub archive: LocalArchive<'a>,
 }
 
@@ -240,6 +256,15 @@ impl Inputs for DirectoryInputs<'_> {
     fn predecessors(&self, _: &Identity) -> Result<Predecessors> {
         let version = self.baseline.first().and_then(|package| package.version.clone());
         Ok(Predecessors { version, packages: self.baseline.to_vec() })
+    }
+
+    fn abi_description(&self, key: &DescriptionKey) -> Result<Option<Vec<u8>>> {
+        Ok(std::fs::read(self.descriptions.join(key.as_str())).ok())
+    }
+
+    fn store_abi_description(&self, key: &DescriptionKey, bytes: &[u8]) -> Result<()> {
+        std::fs::create_dir_all(&self.descriptions)?;
+        Ok(std::fs::write(self.descriptions.join(key.as_str()), bytes)?)
     }
 
     fn archive(&self) -> &dyn Archive {

@@ -4,10 +4,14 @@
 mod contents;
 mod debug_info;
 mod depends;
+mod descriptions;
 mod develop;
 mod distribution;
 mod fixture;
+mod headers;
 mod load;
+mod oracle;
+mod prebuilt;
 mod report;
 mod smoke;
 mod spec;

@@ -32,10 +32,11 @@ fn a_job_runs_from_a_spec_that_was_serialized_as_json() {
             "is_published": false, "accept": "Nothing",
             "scratch": path("scratch"), "work": path("work"),
             "accepted_earlier": [], "dependencies": [],
+            "has_build_environment": true, "version_macros": [],
             "sandbox": {
                 "project": "kite", "environment": "Host", "read_only": [], "network": false,
                 "cache": path("cache"), "private": [], "is_enabled": true,
-                "is_for_unreviewed_code": false,
+                "is_for_unreviewed_code": false, "compiler_variables": [],
             },
         },
     });
@@ -47,7 +48,12 @@ fn a_job_runs_from_a_spec_that_was_serialized_as_json() {
     let verify = &original.verify;
     let archive_cache = path("archive");
     let archive = LocalArchive::of(&verify.sandbox, Some(&archive_cache), &stop);
-    let inputs = DirectoryInputs { sources: path("kite"), baseline: &[], archive };
+    let inputs = DirectoryInputs {
+        sources: path("kite"),
+        baseline: &[],
+        descriptions: path("abi"),
+        archive,
+    };
     let job = Job::new(copy, &inputs, &stop).unwrap();
     job.build(&inputs, &mut |_| Ok(())).unwrap();
     let packages = job.package(&inputs).unwrap().packages;

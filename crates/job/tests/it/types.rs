@@ -96,16 +96,29 @@ fn a_narrowed_bit_field_is_a_break() {
 #[test]
 fn an_enumerator_or_a_type_can_be_ignored() {
     let mut library =
-        released_with_types("enum mode { M_SLOW, M_COUNT };\nstruct thing { enum mode mode; };\n");
-    library.edit("lib/tiny.h", "M_COUNT", "M_FAST, M_COUNT");
-    let fragments = ["M_COUNT changed from 1 to 2", "verify.ignore"];
+        released_with_types("enum mode { M_SLOW, M_DEBUG };\nstruct thing { enum mode mode; };\n");
+    library.edit("lib/tiny.h", "M_DEBUG", "M_FAST, M_DEBUG");
+    let fragments = ["M_DEBUG changed from 1 to 2", "verify.ignore"];
     library.rejected_release().assert_failed("types", &fragments);
-    library.set("verify", "ignore = [\"*_COUNT\", \"point\"]");
+    library.set("verify", "ignore = [\"*_DEBUG\", \"point\"]");
     library.edit("lib/tiny.h", "int x;", "long w; int x;");
-    library.release().assert_passed("types", &["exempts this change: M_COUNT", "keeps point from"]);
+    library.release().assert_passed("types", &["exempts this change: M_DEBUG", "keeps point from"]);
 
     library.edit("lib/tiny.h", "M_SLOW", "M_OFF, M_SLOW");
     library.rejected_release().assert_failed("types", &["M_SLOW changed from 0 to 1"]);
+}
+
+#[test]
+fn a_count_may_grow_and_a_macro_can_be_ignored() {
+    let mut library = released_with_types(
+        "#define TINY_SEED 1\nenum mode { M_SLOW, M_COUNT };\nstruct thing { enum mode mode; };\n",
+    );
+    library.set("verify", "ignore = [\"TINY_SEED\"]");
+    library.edit("lib/tiny.h", "M_COUNT", "M_FAST, M_COUNT");
+    library.edit("lib/tiny.h", "SEED 1", "SEED 2");
+    let fragments =
+        ["M_COUNT changed from 1 to 2, which is allowed for a count", "this change: TINY_SEED"];
+    library.release().assert_passed("types", &fragments);
 }
 
 #[test]

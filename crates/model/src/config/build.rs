@@ -126,6 +126,20 @@ impl Build {
         Some(source.read().ok()?.expose().to_owned())
     }
 
+    /// Returns the variables of `env` that select the compiler and the headers that it finds. Secret
+    /// values are left out.
+    pub fn compiler_variables(&self) -> Vec<(String, String)> {
+        const NAMES: &str = "CC CXX CPPFLAGS CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH PKG_CONFIG_PATH LD_LIBRARY_PATH";
+        let variables = self.env.iter().filter(|(name, source)| {
+            NAMES.split(' ').any(|known| known == name.as_str()) && !is_secret(name, source)
+        });
+        variables
+            .filter_map(|(name, source)| {
+                Some((name.to_string(), source.read().ok()?.expose().to_owned()))
+            })
+            .collect()
+    }
+
     /// Returns the directory of a checkout in which the build's commands run.
     pub fn dir_in(&self, source: &Path) -> PathBuf {
         match &self.dir {

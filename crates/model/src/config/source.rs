@@ -125,6 +125,17 @@ impl VersionTable {
         Some((self.file.as_ref()?, NumberLocations { build, revision, base: &self.base }))
     }
 
+    /// Returns the names of the macros that contain parts of the version.
+    pub fn macros(&self) -> Vec<String> {
+        let base = if let Base::Macros(names) = &self.base { &names[..] } else { &[] };
+        self.build_macro
+            .iter()
+            .chain(&self.revision_macro)
+            .chain(base)
+            .map(ToString::to_string)
+            .collect()
+    }
+
     /// Returns each key that conflicts with the others, with a message.
     pub(super) fn problems(&self) -> Vec<(&'static str, String)> {
         let base = if let Base::Macros(names) = &self.base { &names[..] } else { &[] };

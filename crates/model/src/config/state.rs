@@ -122,6 +122,11 @@ impl StateDir {
         self.top.join("git").join(format!("{project}.git"))
     }
 
+    /// The directory with the ABI descriptions of a project's releases.
+    pub fn abi_descriptions(&self, project: &ProjectName) -> PathBuf {
+        self.top.join("abi").join(project.as_str())
+    }
+
     /// The project's directory for files that can be deleted at any time between runs.
     pub fn disposable(&self, project: &ProjectName) -> PathBuf {
         let directory = self.project(project);

@@ -27,11 +27,12 @@ pub struct Verify {
     ///
     /// Default: `"block"`.
     pub abi: AbiPolicy,
-    /// The symbols, types and enumerators that may change without counting as an ABI break. `*` and
-    /// `?` are wildcards. A C++ function matches by its name, its signature or its mangled name.
+    /// The symbols, types, enumerators and macros that may change without counting as an ABI break.
+    /// `*` and `?` are wildcards. A C++ function matches by its name, its signature or its mangled
+    /// name.
     ///
     /// ```toml
-    /// ignore = ["GPU_MODE_COUNT", "gpu_debug_*", "gpu::detail::*"]
+    /// ignore = ["GPU_DEFAULT_TIMEOUT", "gpu_debug_*", "gpu::detail::*"]
     /// ```
     ///
     /// Default: none.

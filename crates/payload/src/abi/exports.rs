@@ -1,10 +1,15 @@
 //! Checks whether a new library exports everything that programs linked to the old library need.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeSet, HashMap};
+use std::sync::LazyLock;
 
+use cpp_demangle::DemangleOptions;
 use debwright_model::config::verify::Names;
+use itertools::Itertools;
 use object::elf;
+use regex::Regex;
 
+use super::corpus::without_arguments;
 use crate::elf::Symbol;
 
 /// Returns the readable names of the added symbols and of the removed symbols.
@@ -17,6 +22,23 @@ pub fn compare(old: &[Symbol], new: &[Symbol]) -> (Vec<String>, Vec<String>) {
 /// Returns the symbols in the ABI of `old` that `new` does not provide.
 pub fn missing<'a>(old: &'a [Symbol], new: &[Symbol]) -> Vec<&'a Symbol> {
     unmatched(old, new, can_replace)
+}
+
+/// Returns the C++ templates, inline functions and virtual tables of `old` that `new` lacks. Only
+/// the compiler can tell whether programs have their own copies of these.
+pub fn missing_copies<'a>(old: &'a [Symbol], new: &[Symbol]) -> Vec<&'a Symbol> {
+    let new = ByName::new(new);
+    let copies = old.iter().filter(|symbol| is_copy(symbol));
+    copies.filter(|symbol| new.find(symbol, can_replace).is_none()).collect()
+}
+
+/// Pairs each old symbol with the new symbol that old programs are bound to, if there is one.
+pub(super) fn counterparts<'a>(
+    old: &'a [Symbol],
+    new: &'a [Symbol],
+) -> Vec<(&'a Symbol, &'a Symbol)> {
+    let new = ByName::new(new);
+    old.iter().filter_map(|symbol| Some((symbol, new.find(symbol, can_replace)?))).collect()
 }
 
 /// Returns the readable names of the symbols, with their versions, sorted and without duplicates.
@@ -35,35 +57,47 @@ fn unmatched<'a>(
     to: &[Symbol],
     matches: fn(&Symbol, &Symbol) -> bool,
 ) -> Vec<&'a Symbol> {
-    let mut by_name: BTreeMap<&str, Vec<&Symbol>> = BTreeMap::new();
-    for symbol in to {
-        by_name.entry(&symbol.name).or_default().push(symbol);
+    let to = ByName::new(to);
+    from.iter()
+        .filter(|symbol| is_part_of_abi(symbol) && to.find(symbol, matches).is_none())
+        .collect()
+}
+
+/// The versions of each symbol in a library.
+struct ByName<'a>(HashMap<&'a str, Vec<&'a Symbol>>);
+
+impl<'a> ByName<'a> {
+    fn new(symbols: &'a [Symbol]) -> Self {
+        Self(symbols.iter().map(|symbol| (symbol.name.as_str(), symbol)).into_group_map())
     }
-    let has_match = |symbol: &Symbol| {
-        by_name
-            .get(symbol.name.as_str())
-            .is_some_and(|candidates| candidates.iter().any(|candidate| matches(candidate, symbol)))
-    };
-    from.iter().filter(|symbol| is_part_of_abi(symbol) && !has_match(symbol)).collect()
+
+    /// Returns a matching symbol of the same name. If several versions match, the loader binds an
+    /// unversioned reference to the oldest, which is not the default version.
+    fn find(&self, wanted: &Symbol, matches: fn(&Symbol, &Symbol) -> bool) -> Option<&'a Symbol> {
+        let candidates = self.0.get(wanted.name.as_str())?.iter().copied();
+        let matching = candidates.filter(|candidate| matches(candidate, wanted));
+        matching.min_by_key(|candidate| (candidate.is_default_version, &candidate.version))
+    }
 }
 
 /// Returns whether a program that was bound to `old` can be bound to `new`, which has the same
 /// name.
 fn can_replace(new: &Symbol, old: &Symbol) -> bool {
-    let is_data = |symbol: &Symbol| symbol.kind == elf::STT_OBJECT || symbol.kind == elf::STT_TLS;
     let is_untyped = new.kind == elf::STT_NOTYPE || old.kind == elf::STT_NOTYPE;
     (old.version.is_none() || old.version == new.version)
-        && (is_untyped || new.kind == old.kind || !(is_data(new) || is_data(old)))
+        && (is_untyped || new.kind == old.kind || !(new.is_variable() || old.is_variable()))
 }
 
-/// Returns whether the symbol is part of the library's ABI.
-///
-/// A C++ compiler emits templates and inline functions wherever they are used. Each program has its
-/// own copy, so their symbols may come and go freely. The symbol that names a version is not an
-/// export either.
+/// Returns whether the symbol is certainly part of the library's ABI. The symbol that names a
+/// version is not.
 pub fn is_part_of_abi(symbol: &Symbol) -> bool {
-    let is_copy = symbol.name.starts_with("_Z") && symbol.binding != elf::STB_GLOBAL;
-    !is_copy && symbol.version.as_ref() != Some(&symbol.name)
+    !is_copy(symbol) && symbol.version.as_ref() != Some(&symbol.name)
+}
+
+/// A C++ compiler emits templates and inline functions wherever they are used. Each program usually
+/// has its own copy, so such symbols come and go.
+pub(super) fn is_copy(symbol: &Symbol) -> bool {
+    symbol.name.starts_with("_Z") && symbol.binding != elf::STB_GLOBAL
 }
 
 /// Demangles a C++ symbol. Other symbols are returned unchanged.
@@ -75,6 +109,42 @@ pub fn demangle(symbol: &str) -> String {
         return demangled;
     }
     symbol.to_owned()
+}
+
+/// Returns the name of a C++ function or variable as source code has it, with its namespaces and
+/// template arguments. For a virtual table or typeinfo, the result is the name of the class.
+pub fn source_name(symbol: &str) -> String {
+    let options = DemangleOptions::new().no_params().no_return_type();
+    // A class's name is mangled as a variable of the same name would be.
+    let class = ["_ZTV", "_ZTI", "_ZTT"].iter().find_map(|prefix| symbol.strip_prefix(prefix));
+    let mangled = class.map_or_else(|| symbol.to_owned(), |class| format!("_Z{class}"));
+    demangle_with(&mangled, &options).unwrap_or_else(|| symbol.to_owned())
+}
+
+/// Returns the parameters of a C++ function, and what follows them, such as `const`.
+pub fn parameters_and_qualifiers(symbol: &str) -> Option<(String, String)> {
+    let signature = demangle_with(symbol, &DemangleOptions::new().no_return_type())?;
+    let rest = signature.strip_prefix(&source_name(symbol))?.strip_prefix('(')?;
+    let (parameters, qualifiers) = rest.rsplit_once(')')?;
+    Some((parameters.to_owned(), qualifiers.trim().to_owned()))
+}
+
+/// Demangles a C++ symbol, without the tags that source code does not have, such as `[abi:cxx11]`.
+fn demangle_with(symbol: &str, options: &DemangleOptions) -> Option<String> {
+    static TAG: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\[abi:[^\]]*\]").expect("a valid pattern"));
+    let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
+    Some(TAG.replace_all(&parsed.demangle_with_options(options).ok()?, "").into_owned())
+}
+
+/// Returns [`source_name`] without template arguments.
+pub(super) fn qualified_name(symbol: &str) -> String {
+    without_arguments(&source_name(symbol))
+}
+
+/// Returns the name of the class, if the symbol is its typeinfo.
+pub(super) fn class_of_typeinfo(symbol: &str) -> Option<String> {
+    symbol.starts_with("_ZTI").then(|| source_name(symbol))
 }
 
 /// Returns whether `verify.ignore` matches this symbol, type or enumerator. A C++ function matches
@@ -95,13 +165,7 @@ mod tests {
     use super::*;
 
     fn function(name: &str, version: Option<&str>) -> Symbol {
-        Symbol {
-            name: name.into(),
-            version: version.map(String::from),
-            binding: elf::STB_GLOBAL,
-            kind: elf::STT_FUNC,
-            address: 0,
-        }
+        Symbol::function(name, version)
     }
 
     fn removed(old: Symbol, new: &[Symbol]) -> Vec<String> {

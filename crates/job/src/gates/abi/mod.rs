@@ -1,36 +1,39 @@
 //! The ABI gates, `symbols` and `types`. They check that a program which was linked against the
 //! earlier release still works with the new release.
 
+mod descriptions;
+mod headers;
+mod types;
+mod verdict;
+
 use std::collections::BTreeSet;
 
 use anyhow::Result;
 use debwright_base::error::Diagnostic;
-use debwright_base::text::{counted, join_truncated};
+use debwright_base::text::{counted, join_examples, join_truncated};
 use debwright_deb::PackageFile;
-use debwright_model::config::verify::AbiPolicy;
+use debwright_model::AbiChange;
 use debwright_model::version::Relation;
-use debwright_model::{AbiChange, CheckStatus};
+use debwright_payload::abi::compare::include_name;
 use debwright_payload::abi::exports::{self, is_ignored};
-use debwright_payload::abi::types::{ReportLimits, report};
-use debwright_payload::elf::Elf;
+use debwright_payload::elf::{Elf, Symbol};
+use itertools::Itertools;
 
 use super::conflicts::Resolution;
+use super::distribution;
 use super::findings::Findings;
 use super::inspection::Inspection;
-use super::request::{Accept, Verdict};
+use super::request::Verdict;
 use super::unpacked::Object;
-use super::wording::{NO_BASELINE, sanitized_check};
-use super::{SYMBOLS, TYPES, distribution, types};
-
-/// The suffix of a key in [`Verdict::breaks`] for a library whose types cannot be compared.
-const NO_DEBUG_INFO_SUFFIX: &str = " debug info";
-
-/// Separates a type's name from the digest of its change, in a key of [`Verdict::breaks`].
-const DIGEST_SEPARATOR: &str = " #";
+use super::wording::NO_BASELINE;
+use crate::descriptions::Descriptions;
+use descriptions::Described;
+use types::TypesGate;
 
 /// The results of both gates, as they accumulate.
 struct Comparison<'a> {
     inspection: &'a Inspection<'a>,
+    baseline: &'a Described,
     symbols: Findings,
     types: Findings,
     verdict: Verdict,
@@ -42,16 +45,22 @@ pub(crate) fn gate(inspection: &Inspection) -> Result<Verdict> {
     let old_libraries = inspection.old.libraries();
     let new_libraries = inspection.new.libraries();
     let old_version = inspection.old.version().map(ToString::to_string).unwrap_or_default();
-    let mut comparison = Comparison::new(inspection);
+    let described = descriptions::describe(inspection)?;
+    let mut types = TypesGate::run(inspection, &described, &old_version)?;
+    let mut comparison = Comparison {
+        inspection,
+        baseline: &described.0,
+        symbols: Findings::default(),
+        types: types.findings,
+        verdict: Verdict { breaks: types.breaks, ..Verdict::default() },
+    };
 
     let mut not_compared = Vec::new();
     for (soname, old) in &old_libraries {
         if let Some(new) = new_libraries.get(soname) {
-            let mut change = comparison.compare_exports(&old.elf, new, &old_version);
-            if inspection.runs(TYPES) {
-                change.changed = comparison.compare_types(old, new, &old_version)?;
-            }
-            comparison.record(change);
+            let copies = comparison.lost_copies(&old.elf, &new.elf)?;
+            let change = comparison.compare_exports(&old.elf, new, copies, &old_version);
+            comparison.record(AbiChange { changed: types.reports.remove(*soname), ..change });
         } else if inspection.new.objects.iter().any(|object| object.elf.soname == old.elf.soname) {
             not_compared.push(format!("{soname} has become private"));
         } else {
@@ -72,7 +81,12 @@ pub(crate) fn gate(inspection: &Inspection) -> Result<Verdict> {
         if conflict.resolution == Resolution::TakenOver && added.remove(conflict.library.name()) {
             replaces_distribution_library = true;
             let origin = format!("the distribution's {}", conflict.other.title());
-            let change = comparison.compare_exports(conflict.other_elf, conflict.library, &origin);
+            let change = comparison.compare_exports(
+                conflict.other_elf,
+                conflict.library,
+                Vec::new(),
+                &origin,
+            );
             comparison.record(change);
             comparison.types.gaps.push(format!("{origin} has no debug info"));
         }
@@ -93,7 +107,17 @@ pub(crate) fn gate(inspection: &Inspection) -> Result<Verdict> {
     } else {
         comparison.symbols.facts.extend(added.iter().map(|soname| format!("{soname} is new")));
     }
-    Ok(comparison.into_verdict())
+    let Comparison { symbols, types, verdict, .. } = comparison;
+    // A release that has failed may be tested again in a corrected environment.
+    let is_sound = types.faults.is_empty();
+    let mut verdict = verdict::decide(inspection.request, symbols, types, verdict);
+    let is_final = is_sound || verdict.accepted.is_some() || verdict.breaks.is_empty();
+    let (old, new) = described;
+    verdict.descriptions = Descriptions {
+        old: old.is_new.then_some(old.description),
+        new: (new.is_new && is_final && !new_libraries.is_empty()).then_some(new.description),
+    };
+    Ok(verdict)
 }
 
 /// Returns a dependency of an old package on a sibling package whose new version does not meet it.
@@ -105,16 +129,7 @@ fn outgrown_dependency(inspection: &Inspection, old: &PackageFile) -> Option<Rel
     })
 }
 
-impl<'a> Comparison<'a> {
-    fn new(inspection: &'a Inspection<'a>) -> Self {
-        Self {
-            inspection,
-            symbols: Findings::default(),
-            types: Findings::default(),
-            verdict: Verdict::default(),
-        }
-    }
-
+impl Comparison<'_> {
     /// Reports a break if clients cannot keep a library that the new release lacks.
     fn check_removed_library(&mut self, library: &Object, old_version: &str) {
         let soname = library.name();
@@ -154,14 +169,41 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    /// Returns the removed templates and virtual tables of which programs have no copy of their own.
+    fn lost_copies<'e>(&self, old: &'e Elf, new: &Elf) -> Result<Vec<&'e Symbol>> {
+        if !self.inspection.request.has_build_environment {
+            return Ok(Vec::new());
+        }
+        let Described { description, shipped, .. } = self.baseline;
+        let mut copies = exports::missing_copies(&old.exports, &new.exports);
+        copies.retain(|symbol| {
+            let name = exports::source_name(&symbol.name);
+            let is_standard = name.starts_with("std::") || name.starts_with("__gnu_");
+            !is_standard && !shipped.declaring(&symbol.name).is_empty()
+        });
+        let Inspection { request, old: release, .. } = *self.inspection;
+        headers::copies::required(request, release, &description.headers, copies)
+    }
+
     /// Compares the exported symbols. `origin` names the release or package that `old` is from.
-    fn compare_exports(&mut self, old: &Elf, new: &Object, origin: &str) -> AbiChange {
+    fn compare_exports(
+        &mut self,
+        old: &Elf,
+        new: &Object,
+        lost_copies: Vec<&Symbol>,
+        origin: &str,
+    ) -> AbiChange {
         let soname = new.name();
         let ignore = &self.inspection.request.settings.ignore;
         let (added, _) = exports::compare(&old.exports, &new.elf.exports);
         let (ignored, removed): (Vec<_>, Vec<_>) = exports::missing(&old.exports, &new.elf.exports)
             .into_iter()
+            .chain(lost_copies)
             .partition(|symbol| is_ignored(ignore, &symbol.name));
+        let headers = removed
+            .iter()
+            .filter_map(|symbol| self.baseline.shipped.declaring(&symbol.name).first().copied());
+        let headers = headers.unique().map(|path| include_name(path).to_owned()).collect_vec();
         let ignored = exports::names(&ignored);
         let removed = exports::names(&removed);
 
@@ -173,8 +215,14 @@ impl<'a> Comparison<'a> {
             let fact = format!("{soname} keeps the exports of {origin} and adds {}", added.len());
             self.symbols.facts.push(fact);
         } else {
+            let declared = if headers.is_empty() {
+                String::new()
+            } else {
+                format!(" from {}", join_examples(&headers))
+            };
+            let pronoun = if removed.len() == 1 { "it" } else { "one of them" };
             self.symbols.fail(format!(
-                "{soname} lacks {} of {origin}: {}",
+                "{soname} lacks {} of {origin}: {}\n  old programs that use {pronoun}{declared} would fail with \"undefined symbol\"",
                 counted(removed.len(), "export"),
                 join_truncated(&removed, ", ")
             ));
@@ -182,119 +230,10 @@ impl<'a> Comparison<'a> {
         AbiChange { soname: soname.to_owned(), added, removed, ..AbiChange::default() }
     }
 
-    /// Compares the types. Returns a fuller report of the incompatible changes than the check has.
-    fn compare_types(
-        &mut self,
-        old: &Object,
-        new: &Object,
-        old_version: &str,
-    ) -> Result<Option<String>> {
-        let soname = new.name();
-        let faults_before = self.types.faults.len();
-        let changes = types::compare(self.inspection, old, new, old_version, &mut self.types)?;
-        if self.types.faults.len() > faults_before {
-            self.verdict.breaks.insert(format!("{soname}{NO_DEBUG_INFO_SUFFIX}"));
-        }
-        if changes.is_empty() {
-            return Ok(None);
-        }
-
-        for change in &changes {
-            let key =
-                format!("{soname} type {}{DIGEST_SEPARATOR}{}", change.subject, change.digest());
-            self.verdict.breaks.insert(key);
-        }
-        let summary = report(&changes, ReportLimits::MESSAGE);
-        self.types.fail(format!("{soname} changes types of {old_version}:\n{summary}"));
-        Ok(Some(report(&changes, ReportLimits::RECORD)))
-    }
-
     fn record(&mut self, change: AbiChange) {
         self.verdict.breaks.extend(change.breaks());
         if !change.added.is_empty() || !change.removed.is_empty() || change.changed.is_some() {
             self.verdict.abi.push(change);
-        }
-    }
-
-    /// Decides whether the breaks stop the release, from `verify.abi` and what has been accepted.
-    fn into_verdict(self) -> Verdict {
-        let Self { inspection, symbols, types, mut verdict } = self;
-        let request = inspection.request;
-        // The digests are ignored here. A type that has changed in two accepted releases differs
-        // from the baseline in a third way, which has a digest of its own.
-        let accepted_earlier: BTreeSet<&str> =
-            request.accepted_earlier.iter().map(|key| without_digest(key)).collect();
-        let new_breaks: Vec<_> = verdict
-            .breaks
-            .iter()
-            .filter(|key| !accepted_earlier.contains(without_digest(key)))
-            .collect();
-
-        let (status, conclusion) = if request.settings.abi == AbiPolicy::Warn {
-            verdict.breaks.clear();
-            (CheckStatus::Warned, "this only warns, because verify.abi is \"warn\"".into())
-        } else if new_breaks.is_empty() {
-            verdict.breaks.clear();
-            (CheckStatus::Warned, "this break was accepted when it was released".into())
-        } else if let Some(refusal) = refusal(request.accept, &new_breaks, &verdict.abi) {
-            (CheckStatus::Failed, refusal)
-        } else {
-            let accepted = Diagnostic::join(problems(&symbols).chain(problems(&types)));
-            verdict.accepted = Some(accepted.unwrap_or_default().message);
-            (CheckStatus::Warned, "this break was accepted".into())
-        };
-
-        for (gate, findings) in [(SYMBOLS, symbols), (TYPES, types)] {
-            let check = if findings.faults.is_empty() {
-                findings.into_check(gate)
-            } else {
-                let detail = Diagnostic::join(problems(&findings).chain([conclusion.clone()]));
-                sanitized_check(gate, status, detail.unwrap_or_default())
-            };
-            verdict.checks.push(check);
-        }
-        verdict
-    }
-}
-
-fn problems(findings: &Findings) -> impl Iterator<Item = Diagnostic> {
-    findings.faults.iter().map(|fault| fault.diagnostic.clone())
-}
-
-fn without_digest(key: &str) -> &str {
-    key.split(DIGEST_SEPARATOR).next().unwrap_or_default()
-}
-
-/// Explains why these breaks stop the release. Returns `None` if they have been accepted.
-fn refusal(accept: &Accept, breaks: &[&String], changes: &[AbiChange]) -> Option<Diagnostic> {
-    match accept {
-        Accept::Anything => None,
-        Accept::Only(shown) if breaks.iter().all(|key| shown.contains(*key)) => None,
-        Accept::Only(_) => Some(
-            Diagnostic::new(
-                "some of this is new since the run last stopped, and --accept-abi-break covers \
-                 only what was shown then",
-            )
-            .cli_hint("to accept everything that is shown here, repeat the command"),
-        ),
-        Accept::Nothing if breaks.iter().all(|key| key.ends_with(NO_DEBUG_INFO_SUFFIX)) => {
-            Some(Diagnostic::new("a change of the types would go unnoticed").cli_hint(
-                "to release without the comparison, repeat the command with --accept-abi-break",
-            ))
-        }
-        Accept::Nothing => {
-            let mut problem = Diagnostic::new(
-                "this would break programs that are linked against the old library",
-            );
-            // A library that is missing altogether has its own hints, and cannot be ignored.
-            if changes.iter().any(|change| !change.removed.is_empty() || change.changed.is_some()) {
-                problem = problem
-                    .hint("restore the old interface, or raise the SONAME")
-                    .hint("to exempt a name permanently, add it to verify.ignore");
-            }
-            Some(
-                problem.cli_hint("to accept the break, repeat the command with --accept-abi-break"),
-            )
         }
     }
 }

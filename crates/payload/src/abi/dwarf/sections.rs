@@ -6,7 +6,7 @@ use std::path::Path;
 use anyhow::{Result, bail, ensure};
 use flate2::bufread::ZlibDecoder;
 use gimli::{DwarfSections, RunTimeEndian, SectionId};
-use object::{CompressionFormat, Object, ObjectSection, ReadCache};
+use object::{CompressionFormat, Object, ObjectSection, ReadCache, ReadRef};
 
 /// The sections that describe types. The other sections locate variables at run time, and make up
 /// half of the debug info.
@@ -25,8 +25,8 @@ const NEEDED_SECTIONS: [SectionId; 10] = [
 
 /// The decompressed debug sections of one file.
 pub struct Sections {
-    pub dwarf: DwarfSections<Vec<u8>>,
-    pub endian: RunTimeEndian,
+    pub(super) dwarf: DwarfSections<Vec<u8>>,
+    pub(super) endian: RunTimeEndian,
     /// The supplementary file into which `dwz` has moved debug info that several files share.
     pub shared: Option<String>,
 }
@@ -34,8 +34,12 @@ pub struct Sections {
 impl Sections {
     /// Reads the debug sections. Fails if they would need more than `max_bytes` of memory.
     pub fn read(path: &Path, max_bytes: u64) -> Result<Self> {
-        let data = ReadCache::new(std::fs::File::open(path)?);
-        let file = object::File::parse(&data)?;
+        Self::parse(&ReadCache::new(std::fs::File::open(path)?), max_bytes)
+    }
+
+    /// Reads the debug sections from the contents of a file.
+    pub fn parse<'a>(data: impl ReadRef<'a>, max_bytes: u64) -> Result<Self> {
+        let file = object::File::parse(data)?;
         let mut remaining = max_bytes;
 
         let dwarf = DwarfSections::load(|id| {

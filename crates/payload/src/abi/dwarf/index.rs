@@ -4,15 +4,15 @@
 //! each type, and the definition of a type that another unit only declares.
 
 use std::borrow::Cow;
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Result, ensure};
 use debwright_base::stop::Stop;
-use gimli::{EntriesTreeNode, Operation, UnitOffset};
+use gimli::{EntriesTreeNode, UnitOffset};
 use object::elf;
 
-use super::corpus::MAX_DEPTH;
 use super::entries::{Bytes, Entry, Location, Units, is_record};
+use crate::abi::corpus::{MAX_DEPTH, without_arguments};
 use crate::elf::{Elf, Symbol};
 
 /// An index into [`Index::names`].
@@ -21,8 +21,25 @@ type NameId = usize;
 /// The empty name, which is the scope of entries outside any namespace or class.
 const GLOBAL_SCOPE: NameId = 0;
 
+const C_LANGUAGES: [gimli::DwLang; 5] = [
+    gimli::DW_LANG_C,
+    gimli::DW_LANG_C89,
+    gimli::DW_LANG_C99,
+    gimli::DW_LANG_C11,
+    gimli::DW_LANG_C17,
+];
+
+/// What the index looks for, in addition to the types' names and definitions.
+#[derive(Clone, Copy)]
+pub(super) enum Wanted<'a> {
+    /// The entries of this library's exports.
+    Exports(&'a Elf),
+    /// [`Index::declarations`].
+    Declarations,
+}
+
 #[derive(Default)]
-pub(crate) struct Index<'a> {
+pub(super) struct Index<'a> {
     /// The qualified names of namespaces and types. The first name is empty.
     names: Vec<String>,
     /// The id of each name, keyed by its scope and its unqualified name.
@@ -40,6 +57,15 @@ pub(crate) struct Index<'a> {
     /// For each export's name, a definition without an address: a thread-local variable, or a
     /// function that the compiler has merged with an identical function.
     without_address: HashMap<&'a str, Option<Location>>,
+    /// The exports that are indirect functions. Their address is that of a resolver, so they are
+    /// looked up by name, even among declarations.
+    indirect_functions: HashSet<&'a str>,
+    /// The structures, enums, typedefs and variables that are not local to a function. A class's
+    /// typedefs are left out.
+    pub declarations: Vec<Location>,
+    /// Whether any unit is in a language other than C and assembly.
+    pub has_cpp: bool,
+    wants_declarations: bool,
     is_arm: bool,
 }
 
@@ -51,22 +77,18 @@ struct Definition {
 }
 
 impl<'a> Index<'a> {
-    pub(crate) fn new(units: &'a Units<'a>, library: &'a Elf, stop: &Stop) -> Result<Self> {
+    pub(super) fn new(units: &'a Units<'a>, wanted: Wanted<'a>, stop: &Stop) -> Result<Self> {
         let mut index = Self {
             names: vec![String::new()],
             scopes: vec![Vec::new(); units.count()],
-            is_arm: library
-                .architecture
-                .is_some_and(|architecture| architecture.triplet.starts_with("arm-")),
             ..Self::default()
         };
-        for symbol in &library.exports {
-            index.at_address.insert(index.address_of(symbol), Vec::new());
-            index.without_address.insert(&symbol.name, None);
+        match wanted {
+            Wanted::Exports(library) => index.look_for_exports(library),
+            Wanted::Declarations => index.wants_declarations = true,
         }
 
         for number in 0..units.count() {
-            stop.check()?;
             let mut tree = units.get(number).unit.entries_tree(None)?;
             let root = tree.root()?;
             let language = root
@@ -74,15 +96,37 @@ impl<'a> Index<'a> {
                 .attr(gimli::DW_AT_language)
                 .and_then(|attribute| attribute.raw_value().u16_value());
             if language != Some(gimli::DW_LANG_Mips_Assembler.0) {
+                index.has_cpp |=
+                    language.is_some_and(|code| !C_LANGUAGES.contains(&gimli::DwLang(code)));
                 let mut entry = Entry { units, unit: number, raw: root.entry().clone() };
-                index.add_children(root, &mut entry, GLOBAL_SCOPE, 0)?;
+                index.add_children(root, &mut entry, GLOBAL_SCOPE, 0, stop)?;
             }
         }
         Ok(index)
     }
 
+    fn look_for_exports(&mut self, library: &'a Elf) {
+        self.is_arm = library
+            .architecture
+            .is_some_and(|architecture| architecture.triplet.starts_with("arm-"));
+        for symbol in &library.exports {
+            self.at_address.insert(self.address_of(symbol), Vec::new());
+            self.without_address.insert(&symbol.name, None);
+            if symbol.kind == elf::STT_GNU_IFUNC {
+                self.indirect_functions.insert(&symbol.name);
+            }
+        }
+    }
+
+    /// Returns the names of the classes outside the standard library, without template arguments.
+    pub(super) fn class_names(&self) -> BTreeSet<String> {
+        let is_standard = |name: &&String| name.starts_with("std::") || name.starts_with("__gnu_");
+        let names = self.names.iter().filter(|name| !is_standard(name));
+        names.map(|name| without_arguments(name)).collect()
+    }
+
     /// Returns the entry of an export, if its source file was compiled with debug info for types.
-    pub(crate) fn export(
+    pub(super) fn export(
         &self,
         units: &'a Units<'a>,
         symbol: &Symbol,
@@ -110,13 +154,18 @@ impl<'a> Index<'a> {
 
     /// Returns the entry's name, qualified with its namespaces. The result is empty for an unnamed
     /// entry.
-    pub(crate) fn full_name(&self, entry: &Entry<'a>) -> Result<String> {
+    pub(super) fn full_name(&self, entry: &Entry<'a>) -> Result<String> {
         let (scope, local_name) = self.scope_and_name(entry)?;
         Ok(if local_name.is_empty() { String::new() } else { self.join(scope, &local_name) })
     }
 
+    /// Qualifies a name that is declared in the same scope as the entry.
+    pub(super) fn qualify(&self, entry: &Entry<'a>, local_name: &str) -> Result<String> {
+        Ok(self.join(self.scope_and_name(entry)?.0, local_name))
+    }
+
     /// Returns the location of the only definition of a declared type.
-    pub(crate) fn definition(&self, declared: &Entry<'a>) -> Result<Option<Location>> {
+    pub(super) fn definition(&self, declared: &Entry<'a>) -> Result<Option<Location>> {
         let name = self.name_ids.get(&self.scope_and_name(declared)?);
         Ok(name.and_then(|name| *self.definitions.get(name)?).map(|definition| definition.location))
     }
@@ -150,11 +199,14 @@ impl<'a> Index<'a> {
         entry: &mut Entry<'a>,
         scope: NameId,
         depth: usize,
+        stop: &Stop,
     ) -> Result<()> {
         ensure!(depth < 4 * MAX_DEPTH, "the types are nested too deeply");
+        let is_class = is_record(parent.entry().tag());
         let mut children = parent.children();
         let mut has_types = false;
         while let Some(child) = children.next()? {
+            stop.check()?;
             let raw = child.entry();
             let scopes = &mut self.scopes[entry.unit];
             if scopes.last().map_or(GLOBAL_SCOPE, |(_, last)| *last) != scope {
@@ -163,19 +215,36 @@ impl<'a> Index<'a> {
             has_types |= raw.has_attr(gimli::DW_AT_type) || raw.has_attr(gimli::DW_AT_prototyped);
 
             let tag = raw.tag();
+            let is_declaration = raw.has_attr(gimli::DW_AT_declaration);
+            let is_listed = match tag {
+                gimli::DW_TAG_typedef => !is_class,
+                gimli::DW_TAG_variable => true,
+                // Before DWARF 5, a static data member has the tag of a member.
+                gimli::DW_TAG_member => is_declaration,
+                _ => !is_declaration && (is_record(tag) || tag == gimli::DW_TAG_enumeration_type),
+            };
+            if self.wants_declarations && is_listed {
+                self.declarations.push((entry.unit, raw.offset()));
+            }
+
             if [gimli::DW_TAG_namespace, gimli::DW_TAG_enumeration_type].contains(&tag)
                 || is_record(tag)
             {
                 entry.raw.clone_from(raw);
                 let inner = self.add_scope(entry)?.unwrap_or(scope);
                 if tag != gimli::DW_TAG_enumeration_type {
-                    self.add_children(child, entry, inner, depth + 1)?;
+                    self.add_children(child, entry, inner, depth + 1, stop)?;
                 }
             } else if [gimli::DW_TAG_subprogram, gimli::DW_TAG_variable].contains(&tag)
-                && !raw.has_attr(gimli::DW_AT_declaration)
+                && (!is_declaration || !self.indirect_functions.is_empty())
             {
                 entry.raw.clone_from(raw);
-                self.add_export(entry)?;
+                if !self.indirect_functions.is_empty() {
+                    self.add_indirect_function(entry)?;
+                }
+                if !is_declaration {
+                    self.add_export(entry)?;
+                }
             }
         }
         if has_types {
@@ -216,6 +285,20 @@ impl<'a> Index<'a> {
         Ok(Some(name))
     }
 
+    /// Records a declaration or a variant of an indirect function. Clang appends the processor to
+    /// the symbol of each variant, as in `sum.avx2`.
+    fn add_indirect_function(&mut self, entry: &Entry<'a>) -> Result<()> {
+        let symbol = entry.symbol()?;
+        let (name, variant) = symbol.split_once('.').unwrap_or((&symbol, ""));
+        if variant != "resolver"
+            && self.indirect_functions.contains(name)
+            && let Some(known) = self.without_address.get_mut(name)
+        {
+            known.get_or_insert(entry.location());
+        }
+        Ok(())
+    }
+
     /// Records a function or a variable that may be an export.
     fn add_export(&mut self, entry: &Entry<'a>) -> Result<()> {
         let unit = entry.units.get(entry.unit);
@@ -225,11 +308,7 @@ impl<'a> Index<'a> {
         for range in unit.die_ranges(&entry.raw)? {
             addresses.push(range?.begin);
         }
-        match entry.operation(gimli::DW_AT_location) {
-            Some(Operation::Address { address }) => addresses.push(address),
-            Some(Operation::AddressIndex { index }) => addresses.push(unit.address(index)?),
-            _ => {}
-        }
+        addresses.extend(entry.address()?);
 
         for address in &addresses {
             if let Some(candidates) = self.at_address.get_mut(address) {

@@ -1,0 +1,122 @@
+//! The text of a release's headers, which shows where a name is declared and whether it is public.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::{LazyLock, OnceLock};
+
+use regex::Regex;
+
+use crate::abi::corpus::unqualified;
+use crate::abi::exports::qualified_name;
+
+/// The shipped headers of one release.
+#[derive(Default)]
+pub struct ShippedHeaders {
+    /// The text of each header, by its path in the packages.
+    texts: BTreeMap<String, String>,
+    /// The paths of the headers with each file name.
+    by_file_name: HashMap<String, Vec<String>>,
+    /// The headers in which each identifier occurs.
+    identifiers: OnceLock<HashMap<String, BTreeSet<String>>>,
+    /// The identifiers that occur between square brackets.
+    array_bounds: OnceLock<BTreeSet<String>>,
+    /// The offset of each line in each header.
+    line_starts: OnceLock<HashMap<String, Vec<usize>>>,
+}
+
+impl ShippedHeaders {
+    pub fn new(texts: BTreeMap<String, String>) -> Self {
+        let mut by_file_name: HashMap<_, Vec<_>> = HashMap::new();
+        for path in texts.keys() {
+            by_file_name.entry(file_name(path).to_owned()).or_default().push(path.clone());
+        }
+        Self { texts, by_file_name, ..Self::default() }
+    }
+
+    /// Returns the text of each header, by its path in the packages.
+    pub fn texts(&self) -> &BTreeMap<String, String> {
+        &self.texts
+    }
+
+    /// Returns the headers that have the same file name as `path`.
+    pub(super) fn named_like(&self, path: &str) -> &[String] {
+        self.by_file_name.get(file_name(path)).map_or(&[], Vec::as_slice)
+    }
+
+    /// Whether this line of the header, counted from 1, contains the last part of a qualified name.
+    pub(super) fn has_name_at(&self, header: &str, line: u64, name: &str) -> bool {
+        let line_starts = self.line_starts.get_or_init(|| {
+            let starts = |text: &str| {
+                [0].into_iter().chain(text.match_indices('\n').map(|(end, _)| end + 1)).collect()
+            };
+            self.texts.iter().map(|(path, text)| (path.clone(), starts(text))).collect()
+        });
+        let index = usize::try_from(line).ok().and_then(|line| line.checked_sub(1));
+        let Some(start) = index.and_then(|index| line_starts.get(header)?.get(index)) else {
+            return false;
+        };
+        let text = self.texts[header][*start..].lines().next().unwrap_or_default();
+        text.contains(&unqualified(name))
+    }
+
+    /// Returns the headers that seem to declare a symbol, because they contain its name and the name
+    /// of its class or namespace. Comments do not count.
+    pub fn declaring(&self, symbol: &str) -> Vec<&str> {
+        let identifiers = self.identifiers.get_or_init(|| {
+            let mut headers: HashMap<String, BTreeSet<String>> = HashMap::new();
+            for (path, text) in &self.texts {
+                let code = without_comments(text);
+                for identifier in identifiers(&code).collect::<BTreeSet<_>>() {
+                    headers.entry(identifier.to_owned()).or_default().insert(path.clone());
+                }
+            }
+            headers
+        });
+
+        let name = qualified_name(symbol);
+        let mut parts = name.rsplit("::").filter_map(|part| self::identifiers(part).next());
+        let Some(with_name) = parts.next().and_then(|part| identifiers.get(part)) else {
+            return Vec::new();
+        };
+        let with_scope = parts.next().map(|part| identifiers.get(part));
+        let has_scope = |path: &&String| {
+            with_scope.is_none_or(|headers| headers.is_some_and(|headers| headers.contains(*path)))
+        };
+        with_name.iter().filter(has_scope).map(String::as_str).collect()
+    }
+
+    /// Whether a header uses the constant as the length of an array.
+    pub(super) fn is_array_bound(&self, name: &str) -> bool {
+        static BRACKETS: LazyLock<Regex> =
+            LazyLock::new(|| Regex::new(r"\[[^\[\]]*\]").expect("a valid pattern"));
+        let bounds = self.array_bounds.get_or_init(|| {
+            let mut names = BTreeSet::new();
+            for code in self.texts.values().map(|text| without_comments(text)) {
+                let bounds = BRACKETS.find_iter(&code);
+                names
+                    .extend(bounds.flat_map(|bound| identifiers(bound.as_str())).map(String::from));
+            }
+            names
+        });
+        bounds.contains(&unqualified(name))
+    }
+}
+
+/// Returns a header's path as an `#include` line usually has it.
+pub fn include_name(path: &str) -> &str {
+    path.split_once("include/").map_or(path, |(_, name)| name)
+}
+
+fn file_name(path: &str) -> &str {
+    path.rsplit('/').next().unwrap_or_default()
+}
+
+fn without_comments(text: &str) -> std::borrow::Cow<'_, str> {
+    static COMMENT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"//.*|/\*(?s:.*?)\*/").expect("a valid pattern"));
+    COMMENT.replace_all(text, " ")
+}
+
+pub(super) fn identifiers(code: &str) -> impl Iterator<Item = &str> {
+    code.split(|character: char| !character.is_alphanumeric() && character != '_')
+        .filter(|word| word.starts_with(|first: char| !first.is_ascii_digit()))
+}
