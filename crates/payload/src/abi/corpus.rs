@@ -26,6 +26,8 @@ pub struct Corpus {
     /// The type of each export, by symbol name and then by version. The version is empty for an
     /// unversioned symbol, and for a declaration in a header.
     pub(crate) exports: BTreeMap<String, BTreeMap<String, TypeId>>,
+    /// The exports that are private members of a class, and are not virtual.
+    pub(crate) private_exports: BTreeSet<String>,
     /// For headers, the structures, enums and typedefs that they define.
     pub(crate) definitions: Vec<TypeId>,
     /// For a library, the names of all classes that its code uses, without template arguments.
@@ -117,6 +119,9 @@ pub(crate) struct Record {
     /// Whether the constructors are private, so that only the library can create or extend the
     /// class.
     pub is_sealed: bool,
+    /// The number of constructors with which a program could create or copy the class. It is `None`
+    /// if the compiler generates any of them.
+    pub constructors: Option<usize>,
     /// Whether the class's own special members keep it from being passed in registers.
     pub is_nontrivial: bool,
     /// The compiler's statement of whether the class is passed through a pointer. It covers the
@@ -197,18 +202,23 @@ impl Shape {
     }
 }
 
-/// How to display an unnamed function type.
+/// How to display a type.
 #[derive(Clone, Copy, PartialEq)]
-enum FunctionStyle {
-    Signature,
-    /// Only "a function". This is used within a signature, to bound the recursion.
-    Placeholder,
+enum Style {
+    AsDeclared,
+    WithoutTypedefs,
+    /// For a type within a signature. A function is only called "a function", to bound the recursion.
+    InSignature,
 }
 
 impl Corpus {
     /// Whether the type of this export is known.
     pub fn describes(&self, symbol: &str) -> bool {
         self.exports.contains_key(symbol)
+    }
+
+    pub(crate) fn is_private_member(&self, symbol: &str) -> bool {
+        self.private_exports.contains(symbol)
     }
 
     pub fn described_exports(&self) -> impl Iterator<Item = &str> {
@@ -276,14 +286,20 @@ impl Corpus {
 
     /// Formats a type roughly as a programmer would write it.
     pub(crate) fn display_name(&self, id: TypeId) -> String {
-        self.format_type(id, FunctionStyle::Signature)
+        self.format_type(id, Style::AsDeclared)
     }
 
-    fn format_type(&self, mut id: TypeId, style: FunctionStyle) -> String {
+    /// Formats the type that a typedef stands for.
+    pub(crate) fn expanded_name(&self, id: TypeId) -> String {
+        self.format_type(id, Style::WithoutTypedefs)
+    }
+
+    fn format_type(&self, mut id: TypeId, style: Style) -> String {
         let mut suffix = String::new();
         for _ in 0..MAX_DEPTH {
             let Type { name, shape, .. } = &self.types[id];
-            if !name.is_empty() {
+            let is_skipped = style == Style::WithoutTypedefs && matches!(shape, Shape::Alias(_));
+            if !name.is_empty() && !is_skipped {
                 return format!("{name}{suffix}");
             }
             match shape {
@@ -297,8 +313,8 @@ impl Corpus {
                     let kind = if array.is_vector { " vector" } else { "" };
                     suffix = format!("{kind}[{}]{suffix}", array.lengths.iter().join("]["));
                 }
-                Shape::Function(function) if style == FunctionStyle::Signature => {
-                    let format = |id| self.format_type(id, FunctionStyle::Placeholder);
+                Shape::Function(function) if style != Style::InSignature => {
+                    let format = |id| self.format_type(id, Style::InSignature);
                     let mut parameters =
                         function.parameters.iter().map(|parameter| format(parameter.type_id));
                     let parameters = parameters.join(", ");

@@ -33,6 +33,8 @@ pub struct Headers {
     pub corpus: Corpus,
     /// The integer macros, constants and anonymous enumerators, by name.
     pub constants: BTreeMap<String, Vec<Constant>>,
+    /// For each function that has array parameters, their numbers and their stated lengths.
+    pub array_parameters: BTreeMap<String, BTreeSet<(usize, i128)>>,
     /// The files from outside the release that the headers include.
     pub external_files: BTreeSet<String>,
     /// A digest of everything that these results depend on.

@@ -9,7 +9,7 @@ use itertools::Itertools;
 use object::elf;
 use regex::Regex;
 
-use super::corpus::without_arguments;
+use super::corpus::{unqualified, without_arguments};
 use crate::elf::Symbol;
 
 /// Returns the readable names of the added symbols and of the removed symbols.
@@ -140,6 +140,22 @@ fn demangle_with(symbol: &str, options: &DemangleOptions) -> Option<String> {
 /// Returns [`source_name`] without template arguments.
 pub(super) fn qualified_name(symbol: &str) -> String {
     without_arguments(&source_name(symbol))
+}
+
+/// Returns the identifier that a declaration of the symbol has.
+pub fn declared_name(symbol: &str) -> String {
+    unqualified(&source_name(symbol))
+}
+
+/// Returns the name of the class, if the symbol is one of its constructors.
+pub(super) fn class_of_constructor(symbol: &str) -> Option<String> {
+    // This test only saves time.
+    if !symbol.contains("C1") {
+        return None;
+    }
+    let name = source_name(symbol);
+    let (class, function) = name.rsplit_once("::")?;
+    (unqualified(class) == function).then(|| class.to_owned())
 }
 
 /// Returns the name of the class, if the symbol is its typeinfo.

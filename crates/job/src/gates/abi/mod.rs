@@ -196,13 +196,21 @@ impl Comparison<'_> {
         let soname = new.name();
         let ignore = &self.inspection.request.settings.ignore;
         let (added, _) = exports::compare(&old.exports, &new.elf.exports);
-        let (ignored, removed): (Vec<_>, Vec<_>) = exports::missing(&old.exports, &new.elf.exports)
+        let Described { description, shipped, .. } = self.baseline;
+        let (private, missing): (Vec<_>, Vec<_>) = exports::missing(&old.exports, &new.elf.exports)
             .into_iter()
             .chain(lost_copies)
-            .partition(|symbol| is_ignored(ignore, &symbol.name));
-        let headers = removed
-            .iter()
-            .filter_map(|symbol| self.baseline.shipped.declaring(&symbol.name).first().copied());
+            .partition(|symbol| {
+                shipped.is_out_of_reach(description.libraries.get(soname), &symbol.name)
+            });
+        if !private.is_empty() {
+            let names = join_truncated(&exports::names(&private), ", ");
+            self.symbols.facts.push(format!("no program can have used the private {names}"));
+        }
+        let (ignored, removed): (Vec<_>, Vec<_>) =
+            missing.into_iter().partition(|symbol| is_ignored(ignore, &symbol.name));
+        let headers =
+            removed.iter().filter_map(|symbol| shipped.declaring(&symbol.name).first().copied());
         let headers = headers.unique().map(|path| include_name(path).to_owned()).collect_vec();
         let ignored = exports::names(&ignored);
         let removed = exports::names(&removed);

@@ -1,16 +1,18 @@
 //! The state of a comparison of two corpora. The sibling modules add its steps.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
 use debwright_base::stop::Stop;
+use itertools::Itertools;
 
 use super::change::{Effect, Line, Report};
 use super::compatibility::Pair;
 use super::layout::{self, Layout};
 use super::{Release, Rules};
-use crate::abi::corpus::{Corpus, Shape, Type, TypeId};
-use crate::abi::exports::class_of_typeinfo;
+use crate::abi::corpus::{Corpus, Record, Shape, Type, TypeId};
+use crate::abi::exports::{class_of_constructor, class_of_typeinfo, demangle, is_part_of_abi};
 
 /// What all comparisons of two releases share.
 pub(super) struct Context<'a> {
@@ -24,6 +26,8 @@ pub(super) struct Context<'a> {
     read_headers: HashSet<&'a str>,
     /// The classes whose typeinfo the old libraries export.
     pub old_typeinfo: BTreeSet<String>,
+    /// The signatures of the constructors that the old libraries export, by class.
+    old_constructors: OnceCell<HashMap<String, HashSet<String>>>,
 }
 
 /// What a corpus has been read from.
@@ -89,7 +93,22 @@ impl<'a> Context<'a> {
                 .map(String::as_str)
                 .collect(),
             old_typeinfo: typeinfo_classes(old),
+            old_constructors: OnceCell::new(),
         }
+    }
+
+    /// Whether every constructor of an old class is in a library, so that programs have none inline.
+    pub(super) fn exports_all_constructors(&self, class: &Type, record: &Record) -> bool {
+        let Some(declared) = record.constructors else { return false };
+        let exported = self.old_constructors.get_or_init(|| {
+            let exports = self.old.libraries.values().flat_map(|library| &library.exports);
+            let constructors =
+                exports.filter(|symbol| is_part_of_abi(symbol)).filter_map(|symbol| {
+                    Some((class_of_constructor(&symbol.name)?, demangle(&symbol.name)))
+                });
+            constructors.into_grouping_map().collect()
+        });
+        exported.get(&class.name).is_some_and(|signatures| signatures.len() >= declared)
     }
 }
 

@@ -391,7 +391,7 @@ fn normalised(name: &str) -> String {
 /// Describes the type behind a typedef, in parentheses.
 fn details(side: &Side, id: TypeId) -> String {
     let layout = side.layouts[id];
-    let mut text = side.corpus.display_name(layout.underlying);
+    let mut text = side.corpus.expanded_name(id);
     text += &format!(", {} bytes", side.underlying(id).bits / 8);
     if let Some(alignment) = layout.alignment.filter(|alignment| alignment.bytes > 8) {
         text += &format!(", aligned to {}", alignment.bytes);

@@ -70,7 +70,7 @@ pub(super) fn compare(context: &Context, compared: &HashSet<String>, report: &mu
         let line = format!("changed from {} to {}", change.old.value, change.value);
         if context.rules.ignore.matches(name) {
             report.allowed.insert(format!("verify.ignore exempts this change: {name} {line}"));
-        } else if exemptions.is_growing_count(name, change) {
+        } else if is_growing_count(name, change) {
             report.allowed.insert(format!("{name} {line}, which is allowed for a count"));
         } else if !exemptions.is_exempt(name, MAX_DEPTH) {
             let kind = if change.old.definition.is_some() { "macro" } else { "constant" };
@@ -96,6 +96,10 @@ fn enumerators(headers: &Headers) -> HashMap<&str, i128> {
     lists.flatten().map(|(name, value)| (name.as_str(), *value)).collect()
 }
 
+fn is_growing_count(name: &str, change: &Changed) -> bool {
+    (0..change.value).contains(&change.old.value) && names::is_count(name)
+}
+
 /// Decides which changed constants are no break.
 struct Exemptions<'a> {
     context: &'a Context<'a>,
@@ -104,12 +108,6 @@ struct Exemptions<'a> {
 }
 
 impl<'a> Exemptions<'a> {
-    fn is_growing_count(&self, name: &str, change: &Changed) -> bool {
-        (0..change.value).contains(&change.old.value)
-            && names::is_count(name)
-            && !self.context.rules.shipped.is_array_bound(name)
-    }
-
     /// A macro is also exempt if it has changed only because exempt constants have.
     fn is_exempt(&mut self, name: &'a str, depth: usize) -> bool {
         if let Some(is_exempt) = self.known.get(name) {
@@ -122,7 +120,7 @@ impl<'a> Exemptions<'a> {
             || rules.version_macros.iter().any(|configured| configured == name)
             || names::is_version(name, &|sibling| constants.contains_key(sibling))
             || (names::is_feature_test(name) && (change.old.value, change.value) == (0, 1))
-            || self.is_growing_count(name, change);
+            || is_growing_count(name, change);
 
         if !is_exempt && change.has_same_definition && depth > 0 {
             let definition = change.old.definition.as_deref().unwrap_or_default();
@@ -131,7 +129,6 @@ impl<'a> Exemptions<'a> {
                 .collect();
             self.known.insert(name, false);
             is_exempt = !causes.is_empty()
-                && !rules.shipped.is_array_bound(name)
                 && causes.into_iter().all(|cause| self.is_exempt(cause, depth - 1));
         }
         self.known.insert(name, is_exempt);

@@ -42,10 +42,12 @@ impl Comparison<'_> {
             };
 
             let rules = self.context.rules;
-            let is_count = || siblings.is_count(name) && !rules.shipped.is_array_bound(name);
+
             if rules.ignore.matches(name) {
                 self.report.allowed.insert(format!("verify.ignore exempts this change: {line}"));
-            } else if new_value.is_none_or(|new_value| new_value > *value) && is_count() {
+            } else if new_value.is_none_or(|new_value| new_value > *value)
+                && siblings.is_count(name)
+            {
                 self.report.allowed.insert(format!("{line}, which is allowed for a count"));
             } else if !is_version {
                 lines.push((line, Effect::Value));

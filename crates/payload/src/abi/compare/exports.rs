@@ -4,10 +4,10 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::change::{Effect, Line};
-use super::comparison::{Comparison, Side};
+use super::comparison::{Comparison, Context, Side, Visibility};
 use super::compatibility::{Pair, Usage};
 use crate::abi::corpus::{Function, Number, Shape, TypeId, VOID};
-use crate::abi::exports::{counterparts, demangle, is_copy, is_ignored};
+use crate::abi::exports::{counterparts, declared_name, demangle, is_copy, is_ignored};
 use crate::elf::{Elf, Symbol};
 
 /// Compares each export by the libraries' debug info. If one library's debug info lacks an export,
@@ -23,6 +23,9 @@ pub(super) fn compare<'a>(
         let defined = in_library.types_of(before, after);
         let declared = in_headers.types_of(before, after);
         if defined.is_none() && declared.is_none() && !before.is_variable() {
+            continue;
+        }
+        if rules.shipped.is_out_of_reach(Some(in_library.old.corpus), &before.name) {
             continue;
         }
         let name = demangle(&before.name);
@@ -58,6 +61,7 @@ pub(super) fn compare<'a>(
                 _ => {}
             }
         }
+        lines.extend(array_parameter_changes(in_library.context, &before.name));
         if before.is_variable() {
             if lines.is_empty() && defined.is_none() {
                 lines.extend(size_change(before, after));
@@ -72,6 +76,23 @@ pub(super) fn compare<'a>(
         }
     }
     Ok(())
+}
+
+/// Describes the array parameters whose stated length has changed.
+fn array_parameter_changes(context: &Context, symbol: &str) -> Vec<Line> {
+    let old = &context.old.description.headers.array_parameters;
+    let new = &context.new.description.headers.array_parameters;
+    if old.is_empty() {
+        return Vec::new();
+    }
+    let name = declared_name(symbol);
+    let (Some(before), Some(after)) = (old.get(&name), new.get(&name)) else { return Vec::new() };
+    // Overloads share a name, so a parameter can have several lengths.
+    let changes = before.difference(after).filter_map(|(number, from)| {
+        let (_, to) = after.difference(before).find(|(other, _)| other == number)?;
+        Some((format!("parameter {number} changed from {from} to {to} elements"), Effect::Size))
+    });
+    changes.collect()
 }
 
 /// Describes the growth of a variable. A program has room for its own copy of the old size only.
@@ -142,7 +163,34 @@ impl Comparison<'_> {
         if lines.is_empty() {
             lines.extend(reordering(before, after));
         }
+        if lines.is_empty() {
+            lines.extend(self.newly_written_parameters(before, after));
+        }
         Ok(lines)
+    }
+
+    /// Describes the parameters that no longer point to `const`. Old programs may pass read-only
+    /// memory, unless they got the pointer from the library.
+    fn newly_written_parameters(&self, before: &Function, after: &Function) -> Vec<Line> {
+        let mut lines = Vec::new();
+        for (index, (old, new)) in before.parameters.iter().zip(&after.parameters).enumerate() {
+            if let Shape::Pointer(old) = self.old.underlying(old.type_id).shape
+                && let Shape::Pointer(new) = self.new.underlying(new.type_id).shape
+                && self.old.layouts[old].is_const
+                && !self.new.layouts[new].is_const
+            {
+                let target = self.old.underlying(old);
+                let is_handle = match target.shape {
+                    Shape::Unknown => target.name != "void",
+                    _ => self.visibility(target) == Visibility::Private,
+                };
+                if !is_handle {
+                    let line = format!("parameter {} no longer points to const", index + 1);
+                    lines.push((line, Effect::Write));
+                }
+            }
+        }
+        lines
     }
 }
 

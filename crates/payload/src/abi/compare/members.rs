@@ -1,6 +1,7 @@
 //! Flattens a structure's members into one list, and compares two such lists.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::ops::Range;
 
 use super::comparison::Side;
 use super::names::is_reserved;
@@ -123,12 +124,11 @@ fn add_members(
     }
 }
 
-/// Compares the members of two versions of a structure. New members are allowed from the offset
-/// `extensible_from` on.
+/// Compares the members of two versions of a structure. New members may start in the range `free`.
 pub(super) fn compare<'a>(
     old: &'a [FlatMember],
     new: &'a [FlatMember],
-    extensible_from: u64,
+    free: &Range<u64>,
 ) -> Difference<'a> {
     let mut difference = Difference::default();
     let by_name = |members: &'a [FlatMember]| -> HashMap<&str, &FlatMember> {
@@ -172,7 +172,8 @@ pub(super) fn compare<'a>(
 
     let reserved = ReservedSpace::of(old);
     difference.check_bit_fields(&reserved);
-    let added = added.range(..extensible_from).flat_map(|(_, list)| list.iter().rev().copied());
+    added.retain(|offset, _| !free.contains(offset));
+    let added = added.values().flat_map(|list| list.iter().rev().copied());
     difference.check_added(&reserved, added);
     // Moves come last, because they are the effects of the other changes.
     difference.breaks.extend(moved);

@@ -1,6 +1,7 @@
 //! Compares two versions of a structure, class or union.
 
 use std::collections::HashSet;
+use std::ops::Range;
 
 use anyhow::Result;
 use debwright_base::text::join_truncated;
@@ -29,7 +30,13 @@ impl<'a> Comparison<'a> {
         // Programs cannot allocate a sealed class, so it may grow at its end.
         let may_grow = old.1.is_sealed && after.bits >= before.bits;
         let ends = old_members.iter().map(|member| member.offset.saturating_add(member.bits));
-        let extensible_from = if may_grow { ends.max().unwrap_or(0) } else { u64::MAX };
+        let end = ends.max().unwrap_or(0);
+        // A hole may be filled if the library initialises every object. The padding at the end may
+        // not, because a program's subclass can keep its own members there.
+        let is_initialised_by_library =
+            old.1.is_sealed || self.context.exports_all_constructors(before, old.1);
+        let start = if is_initialised_by_library { 0 } else { end };
+        let free = &(start..if may_grow { u64::MAX } else { end });
 
         let mut lines = Vec::new();
         if !may_grow {
@@ -42,16 +49,12 @@ impl<'a> Comparison<'a> {
         }
 
         let (mut member_lines, from_reserved) =
-            self.compare_members(&old_members, &new_members, extensible_from, name)?;
+            self.compare_members(&old_members, &new_members, free, name)?;
         if lines.is_empty() && !member_lines.is_empty() {
             // The same members may only have been grouped differently, as into a new base class.
             let regrouped_old = flatten_unmatched(self.old, old.0, &new_members);
             let regrouped_new = flatten_unmatched(self.new, new.0, &old_members);
-            if self
-                .compare_members(&regrouped_old, &regrouped_new, extensible_from, name)?
-                .0
-                .is_empty()
-            {
+            if self.compare_members(&regrouped_old, &regrouped_new, free, name)?.0.is_empty() {
                 member_lines.clear();
             }
         }
@@ -78,10 +81,10 @@ impl<'a> Comparison<'a> {
         &mut self,
         old: &[FlatMember],
         new: &[FlatMember],
-        extensible_from: u64,
+        free: &Range<u64>,
         owner: &str,
     ) -> Result<(Vec<Line>, Vec<String>)> {
-        let difference = members::compare(old, new, extensible_from);
+        let difference = members::compare(old, new, free);
         let mut lines = Vec::new();
         for (before, after) in difference.pairs {
             if !self.are_alike_bit_fields(before, after) {

@@ -1,12 +1,13 @@
 //! The text of a release's headers, which shows where a name is declared and whether it is public.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, HashMap};
 use std::sync::{LazyLock, OnceLock};
 
+use itertools::Itertools;
 use regex::Regex;
 
-use crate::abi::corpus::unqualified;
-use crate::abi::exports::qualified_name;
+use crate::abi::corpus::{Corpus, unqualified};
+use crate::abi::exports::{declared_name, qualified_name};
 
 /// The shipped headers of one release.
 #[derive(Default)]
@@ -15,10 +16,9 @@ pub struct ShippedHeaders {
     texts: BTreeMap<String, String>,
     /// The paths of the headers with each file name.
     by_file_name: HashMap<String, Vec<String>>,
-    /// The headers in which each identifier occurs.
-    identifiers: OnceLock<HashMap<String, BTreeSet<String>>>,
-    /// The identifiers that occur between square brackets.
-    array_bounds: OnceLock<BTreeSet<String>>,
+    /// For each identifier, how often it occurs in each header that has it.
+    identifiers: OnceLock<HashMap<String, BTreeMap<String, usize>>>,
+
     /// The offset of each line in each header.
     line_starts: OnceLock<HashMap<String, Vec<usize>>>,
 }
@@ -58,20 +58,31 @@ impl ShippedHeaders {
         text.contains(&unqualified(name))
     }
 
-    /// Returns the headers that seem to declare a symbol, because they contain its name and the name
-    /// of its class or namespace. Comments do not count.
-    pub fn declaring(&self, symbol: &str) -> Vec<&str> {
-        let identifiers = self.identifiers.get_or_init(|| {
-            let mut headers: HashMap<String, BTreeSet<String>> = HashMap::new();
+    /// Comments do not count.
+    fn identifiers(&self) -> &HashMap<String, BTreeMap<String, usize>> {
+        self.identifiers.get_or_init(|| {
+            let mut headers: HashMap<String, BTreeMap<String, usize>> = HashMap::new();
             for (path, text) in &self.texts {
-                let code = without_comments(text);
-                for identifier in identifiers(&code).collect::<BTreeSet<_>>() {
-                    headers.entry(identifier.to_owned()).or_default().insert(path.clone());
+                for (identifier, count) in identifiers(&without_comments(text)).counts() {
+                    headers.entry(identifier.to_owned()).or_default().insert(path.clone(), count);
                 }
             }
             headers
-        });
+        })
+    }
 
+    /// Whether programs cannot refer to an export, because it is a private member of a class and no
+    /// inline code uses it. The headers then have its name only once, in its declaration.
+    pub fn is_out_of_reach(&self, library: Option<&Corpus>, symbol: &str) -> bool {
+        library.is_some_and(|library| library.is_private_member(symbol))
+            && (self.identifiers().get(&declared_name(symbol)))
+                .is_some_and(|headers| headers.values().sum::<usize>() == 1)
+    }
+
+    /// Returns the headers that seem to declare a symbol, because they contain its name and the name
+    /// of its class or namespace.
+    pub fn declaring(&self, symbol: &str) -> Vec<&str> {
+        let identifiers = self.identifiers();
         let name = qualified_name(symbol);
         let mut parts = name.rsplit("::").filter_map(|part| self::identifiers(part).next());
         let Some(with_name) = parts.next().and_then(|part| identifiers.get(part)) else {
@@ -79,25 +90,10 @@ impl ShippedHeaders {
         };
         let with_scope = parts.next().map(|part| identifiers.get(part));
         let has_scope = |path: &&String| {
-            with_scope.is_none_or(|headers| headers.is_some_and(|headers| headers.contains(*path)))
+            with_scope
+                .is_none_or(|headers| headers.is_some_and(|headers| headers.contains_key(*path)))
         };
-        with_name.iter().filter(has_scope).map(String::as_str).collect()
-    }
-
-    /// Whether a header uses the constant as the length of an array.
-    pub(super) fn is_array_bound(&self, name: &str) -> bool {
-        static BRACKETS: LazyLock<Regex> =
-            LazyLock::new(|| Regex::new(r"\[[^\[\]]*\]").expect("a valid pattern"));
-        let bounds = self.array_bounds.get_or_init(|| {
-            let mut names = BTreeSet::new();
-            for code in self.texts.values().map(|text| without_comments(text)) {
-                let bounds = BRACKETS.find_iter(&code);
-                names
-                    .extend(bounds.flat_map(|bound| identifiers(bound.as_str())).map(String::from));
-            }
-            names
-        });
-        bounds.contains(&unqualified(name))
+        with_name.keys().filter(has_scope).map(String::as_str).collect()
     }
 }
 

@@ -16,6 +16,9 @@ struct SpecialMembers {
     has_move_assignment: bool,
 
     has_accessible_constructor: bool,
+    /// The constructors that are neither deleted nor a private copy constructor.
+    usable_constructors: usize,
+    has_template_constructor: bool,
 }
 
 impl<'a> Reader<'_, 'a> {
@@ -57,6 +60,12 @@ impl<'a> Reader<'_, 'a> {
                         special.has_user_provided_copy_or_destructor |= is_user_provided(&child);
                     } else if name == constructor_name {
                         special.add_constructor(class, &class_name, &child)?;
+                    } else if name
+                        .strip_prefix(&constructor_name)
+                        .is_some_and(|rest| rest.starts_with('<'))
+                    {
+                        special.has_template_constructor = true;
+                        special.has_accessible_constructor = true;
                     } else if name == "operator=" {
                         special.has_move_assignment |= reference_to_class(&child, &class_name)?
                             == Some(gimli::DW_TAG_rvalue_reference_type);
@@ -68,7 +77,15 @@ impl<'a> Reader<'_, 'a> {
         }
 
         record.is_nontrivial = special.is_nontrivial();
-        record.is_sealed = special.is_sealed();
+        // A class whose constructors are all deleted can still be initialised as an aggregate.
+        let is_aggregate = special.usable_constructors == 0 && record.has_public_data;
+        record.is_sealed = special.is_sealed() && !is_aggregate;
+        if !special.copy_constructors.is_empty()
+            && !special.has_template_constructor
+            && !is_aggregate
+        {
+            record.constructors = Some(special.usable_constructors);
+        }
         Ok(record)
     }
 
@@ -112,12 +129,14 @@ impl<'a> Reader<'_, 'a> {
 impl SpecialMembers {
     fn add_constructor(&mut self, class: &Entry, name: &str, constructor: &Entry) -> Result<()> {
         let is_deleted = constructor.has(gimli::DW_AT_deleted);
-        if reference_to_class(constructor, name)?.is_some() {
+        let is_private = accessibility(class, constructor) == gimli::DW_ACCESS_private;
+        let is_copy = reference_to_class(constructor, name)?.is_some();
+        self.usable_constructors += usize::from(!(is_deleted || is_copy && is_private));
+        if is_copy {
             self.copy_constructors.push(is_deleted);
             self.has_user_provided_copy_or_destructor |= is_user_provided(constructor);
         }
-        self.has_accessible_constructor |=
-            !is_deleted && accessibility(class, constructor) != gimli::DW_ACCESS_private;
+        self.has_accessible_constructor |= !is_deleted && !is_private;
         Ok(())
     }
 
@@ -147,17 +166,24 @@ fn is_user_provided(function: &Entry) -> bool {
 }
 
 fn accessibility(class: &Entry, member: &Entry) -> gimli::DwAccess {
+    accessibility_in(class.tag() == gimli::DW_TAG_class_type, member)
+}
+
+/// Whether a declaration is of a private member that is not virtual.
+pub(super) fn is_private_member(is_in_class: bool, declaration: &Entry) -> bool {
+    accessibility_in(is_in_class, declaration) == gimli::DW_ACCESS_private
+        && !is_set(declaration, gimli::DW_AT_virtuality)
+}
+
+fn accessibility_in(is_in_class: bool, member: &Entry) -> gimli::DwAccess {
     if let Some(AttributeValue::Accessibility(access)) =
         member.raw.attr_value(gimli::DW_AT_accessibility)
     {
         return access;
     }
     // In DWARF 2, the default depends on the kind of member, and later on the kind of class.
-    let is_private = if class.version() == 2 {
-        member.tag() == gimli::DW_TAG_inheritance
-    } else {
-        class.tag() == gimli::DW_TAG_class_type
-    };
+    let is_private =
+        if member.version() == 2 { member.tag() == gimli::DW_TAG_inheritance } else { is_in_class };
     if is_private { gimli::DW_ACCESS_private } else { gimli::DW_ACCESS_public }
 }
 

@@ -28,6 +28,8 @@ pub enum Probe {
     Macro { name: String, header: String, definition: String },
     /// What is the type of this function or variable?
     Declaration(String),
+    /// What is the length of this array parameter, counted from 1? Debug info has only a pointer.
+    ArrayParameter { function: String, number: usize, length: String },
     /// Does this function use Microsoft's calling convention? GCC leaves that out of debug info.
     Convention(String),
 }
@@ -46,8 +48,8 @@ impl Probe {
     /// Returns the probe as one line of C or C++. It does not compile if there is no answer.
     pub fn code(&self, index: usize) -> String {
         match self {
-            Self::Macro { name, .. } => {
-                format!("enum {{ {PROBE_PREFIX}{index} = (long long)({name}) }};")
+            Self::Macro { name: value, .. } | Self::ArrayParameter { length: value, .. } => {
+                format!("enum {{ {PROBE_PREFIX}{index} = (long long)({value}) }};")
             }
             Self::Declaration(name) => format!("typedef __typeof__({name}) {PROBE_PREFIX}{index};"),
             Self::Convention(name) => format!(
@@ -112,6 +114,13 @@ pub fn read_headers(
                         let definition = Some(definition.clone());
                         let constant = Constant { value, header: header.clone(), definition };
                         constants.push((name.clone(), constant));
+                    }
+                    Some(Probe::ArrayParameter { function, number, .. }) => {
+                        headers
+                            .array_parameters
+                            .entry(function.clone())
+                            .or_default()
+                            .insert((*number, value));
                     }
                     Some(Probe::Convention(name)) if value != 0 => {
                         foreign_conventions.insert(name);

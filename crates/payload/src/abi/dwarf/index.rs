@@ -159,6 +159,14 @@ impl<'a> Index<'a> {
         Ok(if local_name.is_empty() { String::new() } else { self.join(scope, &local_name) })
     }
 
+    /// Whether the entry is declared in a `class`, as opposed to a `struct` or a namespace.
+    pub(super) fn is_in_class(&self, units: &'a Units<'a>, entry: &Entry<'a>) -> Result<bool> {
+        let scope = self.definitions.get(&self.scope_and_name(entry)?.0).copied().flatten();
+        let tag =
+            scope.map(|scope| units.entry(scope.location).map(|class| class.tag())).transpose()?;
+        Ok(tag == Some(gimli::DW_TAG_class_type))
+    }
+
     /// Qualifies a name that is declared in the same scope as the entry.
     pub(super) fn qualify(&self, entry: &Entry<'a>, local_name: &str) -> Result<String> {
         Ok(self.join(self.scope_and_name(entry)?.0, local_name))

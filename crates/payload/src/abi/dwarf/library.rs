@@ -4,6 +4,7 @@ use anyhow::Result;
 use debwright_base::stop::Stop;
 use gimli::EndianSlice;
 
+use super::classes::is_private_member;
 use super::entries::Units;
 use super::index::{Index, Wanted};
 use super::reader::Reader;
@@ -34,6 +35,10 @@ pub fn read_library(
             gimli::DW_TAG_subprogram => reader.add_function(&entry)?,
             _ => reader.type_of(&entry)?,
         };
+        let declaration = entry.origin(|_| false)?;
+        if is_private_member(index.is_in_class(&units, &declaration)?, &declaration) {
+            reader.corpus.private_exports.insert(symbol.name.clone());
+        }
         let versions = reader.corpus.exports.entry(symbol.name.clone()).or_default();
         versions.insert(symbol.version.clone().unwrap_or_default(), type_id);
     }

@@ -13,6 +13,7 @@ use debwright_payload::elf::{Elf, Symbol};
 use itertools::Itertools;
 
 use super::compiler::Compiler;
+use super::preprocessed::split_outermost;
 use crate::gates::request::Request;
 use crate::gates::unpacked::Unpacked;
 
@@ -96,20 +97,4 @@ fn uses(symbol: &str) -> Vec<String> {
         }
     }
     statements
-}
-
-/// Splits a text at each separator that is outside all brackets.
-fn split_outermost<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
-    let mut parts = Vec::new();
-    let mut start = 0;
-    let mut depth = 0;
-    for (index, character) in text.char_indices() {
-        depth += i32::from("<(".contains(character)) - i32::from(">)".contains(character));
-        if depth == 0 && index >= start && text[index..].starts_with(separator) {
-            parts.push(&text[start..index]);
-            start = index + separator.len();
-        }
-    }
-    parts.push(&text[start..]);
-    parts
 }

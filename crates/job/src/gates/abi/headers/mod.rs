@@ -236,12 +236,10 @@ impl<'a> Describer<'a> {
                 continue;
             }
             if header.languages.is_empty() {
-                output
-                    .macros
-                    .retain(|name, defined| defined.header.is_some() || name == "__clang__");
+                output.macros.retain(|_, defined| defined.header.is_some());
                 header.includes =
                     output.shipped.keys().filter(|other| *other != path).cloned().collect();
-                described = output;
+                described = Preprocessed { shipped_code: String::new(), ..output };
             }
             header.languages.push(result);
         }
@@ -323,6 +321,14 @@ impl<'a> Describer<'a> {
                 name: name.into(),
                 header,
                 definition: defined.text.clone(),
+            });
+        }
+
+        for (function, number, length) in output.array_parameters() {
+            probes.push(Probe::ArrayParameter {
+                function: function.into(),
+                number,
+                length: length.into(),
             });
         }
 

@@ -21,6 +21,8 @@ pub(super) struct Preprocessed {
     pub code_digest: String,
     /// A digest of the code of each shipped header that was included.
     pub shipped: BTreeMap<String, Sha256>,
+    /// The code of the shipped headers.
+    pub shipped_code: String,
     /// The other included files, as the compiler has named them.
     pub external: BTreeSet<String>,
     /// The macros that are defined at the end.
@@ -75,6 +77,10 @@ impl Preprocessed {
                     }
                 }
                 all_code.update("\n");
+                if header.is_some() && !line.starts_with('#') {
+                    result.shipped_code += line;
+                    result.shipped_code.push(' ');
+                }
             }
         }
         result.code_digest = hex::encode(all_code.finalize());
@@ -90,6 +96,35 @@ impl Preprocessed {
             && own_macros.all(|(name, own)| {
                 self.macros.get(name).is_some_and(|other| other.text == own.text)
             })
+    }
+
+    /// Returns each parameter that is declared as an array with a length: the name of its function,
+    /// its number, and the expression for the length.
+    pub(super) fn array_parameters(&self) -> Vec<(&str, usize, &str)> {
+        // A list of parameters may have two levels of parentheses, as in a macro's expansion.
+        static FUNCTION: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"([0-9A-Za-z_]+) *\(((?:[^()]|\((?:[^()]|\([^()]*\))*\))*)\)")
+                .expect("a valid pattern")
+        });
+        // Unlike an argument such as `list[2]`, a parameter starts with a type.
+        static ARRAY: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(
+                r"^ *[A-Za-z_][0-9A-Za-z_:<> *]*[ *][0-9A-Za-z_]* *\[(?:static |const )*([^\]]+)\]",
+            )
+            .expect("a valid pattern")
+        });
+        let mut found = Vec::new();
+        for statement in self.shipped_code.split([';', '{', '}']).filter(|code| code.contains('['))
+        {
+            for function in FUNCTION.captures_iter(statement) {
+                let (_, [name, parameters]) = function.extract();
+                for (index, parameter) in split_outermost(parameters, ",").into_iter().enumerate() {
+                    let length = ARRAY.captures(parameter).map(|array| array.extract::<1>().1[0]);
+                    found.extend(length.map(|length| (name, index + 1, length)));
+                }
+            }
+        }
+        found
     }
 
     pub(super) fn is_clang(&self) -> bool {
@@ -164,4 +199,20 @@ fn unescape(file: &str) -> String {
             _ => escape[1].to_vec(),
         });
     String::from_utf8_lossy(&unescaped).into_owned()
+}
+
+/// Splits a text at each separator that is outside all brackets.
+pub(super) fn split_outermost<'a>(text: &'a str, separator: &str) -> Vec<&'a str> {
+    let mut parts = Vec::new();
+    let mut start = 0;
+    let mut depth = 0;
+    for (index, character) in text.char_indices() {
+        depth += i32::from("<(".contains(character)) - i32::from(">)".contains(character));
+        if depth == 0 && index >= start && text[index..].starts_with(separator) {
+            parts.push(&text[start..index]);
+            start = index + separator.len();
+        }
+    }
+    parts.push(&text[start..]);
+    parts
 }
