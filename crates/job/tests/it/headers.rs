@@ -138,6 +138,39 @@ fn a_private_header_with_the_name_of_a_public_one_stays_private() {
 }
 
 #[test]
+fn a_function_of_a_private_header_counts_only_if_the_library_chooses_its_exports() {
+    for hides_functions in [false, true] {
+        let mut library = Library::new();
+        library.edit("lib/build.sh", "cc -g", "cc -g -O2 table.c");
+        library.write("lib/table.h", "int table_get(int key);\nint table_size(int key);\n");
+        library.write(
+            "lib/table.c",
+            "int table_get(int key) { return key; }\nint table_size(int key) { return 1; }\n",
+        );
+        library.append(
+            "lib/tiny.c",
+            "#include \"table.h\"\nint tiny_get(void) { return table_get(1) + table_size(2); }\n",
+        );
+        if hides_functions {
+            library.append(
+                "lib/table.c",
+                "__attribute__((visibility(\"hidden\"))) int inner(void) { return 7; }\n",
+            );
+        }
+        library.release();
+
+        library.sh("sed -i 's/get(int key/get(double key/; s/table_size/table_length/' lib/table.? lib/tiny.c");
+        if hides_functions {
+            let report = library.rejected_release();
+            report.assert_failed("symbols", &["table_size"]);
+            report.assert_failed("types", &["table_get"]);
+        } else {
+            library.release().assert_passed("symbols", &["no access to the removed table_size"]);
+        }
+    }
+}
+
+#[test]
 fn a_header_counts_only_against_the_libraries_that_it_declares() {
     let mut library = Library::new();
     let header = "#define OTHER_FLAG 1\nint other(void);\n";

@@ -28,6 +28,9 @@ pub struct Corpus {
     pub(crate) exports: BTreeMap<String, BTreeMap<String, TypeId>>,
     /// The exports that are private members of a class, and are not virtual.
     pub(crate) private_exports: BTreeSet<String>,
+    /// For a library that hides none of its functions, the header from which its own code has got
+    /// the declaration of each export, as far as that is known.
+    pub(crate) declaring_files: BTreeMap<String, String>,
     /// For headers, the structures, enums and typedefs that they define.
     pub(crate) definitions: Vec<TypeId>,
     /// For a library, the names of all classes that its code uses, without template arguments.
@@ -215,10 +218,6 @@ impl Corpus {
     /// Whether the type of this export is known.
     pub fn describes(&self, symbol: &str) -> bool {
         self.exports.contains_key(symbol)
-    }
-
-    pub(crate) fn is_private_member(&self, symbol: &str) -> bool {
-        self.private_exports.contains(symbol)
     }
 
     pub fn described_exports(&self) -> impl Iterator<Item = &str> {

@@ -201,11 +201,16 @@ impl Comparison<'_> {
             .into_iter()
             .chain(lost_copies)
             .partition(|symbol| {
-                shipped.is_out_of_reach(description.libraries.get(soname), &symbol.name)
+                description
+                    .libraries
+                    .get(soname)
+                    .is_some_and(|corpus| shipped.is_out_of_reach(corpus, &symbol.name))
             });
         if !private.is_empty() {
             let names = join_truncated(&exports::names(&private), ", ");
-            self.symbols.facts.push(format!("no program can have used the private {names}"));
+            self.symbols
+                .facts
+                .push(format!("the headers gave programs no access to the removed {names}"));
         }
         let (ignored, removed): (Vec<_>, Vec<_>) =
             missing.into_iter().partition(|symbol| is_ignored(ignore, &symbol.name));

@@ -212,6 +212,9 @@ impl<'a> TypesGate<'a> {
             .common_functions(old, new)
             .filter(|name| !(in_debug_info(old_corpus, name) && in_debug_info(new_corpus, name)))
             .filter(|name| !(in_headers(self.old, name) && in_headers(self.new, name)))
+            .filter(|name| {
+                old_corpus.is_none_or(|corpus| !self.old.shipped.is_out_of_reach(corpus, name))
+            })
             .partition(|name| in_debug_info(old_corpus, name));
         let too_little = |title: &str, symbols: &[&str]| {
             let names = symbols.iter().map(|symbol| demangle(symbol)).unique().collect_vec();

@@ -10,6 +10,7 @@ use itertools::Itertools;
 use super::change::{Effect, Line, Report};
 use super::compatibility::Pair;
 use super::layout::{self, Layout};
+use super::shipped::is_external;
 use super::{Release, Rules};
 use crate::abi::corpus::{Corpus, Record, Shape, Type, TypeId};
 use crate::abi::exports::{class_of_constructor, class_of_typeinfo, demangle, is_part_of_abi};
@@ -210,11 +211,10 @@ impl<'a> Comparison<'a> {
                 || header_types.contains(&(&defined.name, header))
                 || rules.shipped.has_name_at(header, defined.line, &defined.name)
         };
-        let is_external = ["/usr/", "/opt/", "/needs/"].iter().any(|top| path.starts_with(top))
-            && path.contains("/include/");
+
         match rules.shipped.named_like(path).iter().find(defines_type) {
             Some(header) => Visibility::Public(Some(header)),
-            None if is_external => Visibility::External,
+            None if is_external(path) => Visibility::External,
             // Without headers, nothing shows which types are private.
             None if rules.shipped.texts().is_empty() => Visibility::Public(None),
             None => Visibility::Private,

@@ -10,7 +10,7 @@ use super::change::{Effect, Line};
 use super::comparison::{Comparison, Side, Visibility};
 use super::layout::Passing;
 use crate::abi::corpus::{
-    Array, Function, MAX_DEPTH, Number, Record, Shape, Type, TypeId, without_arguments,
+    Array, Function, MAX_DEPTH, MemberKind, Number, Record, Shape, Type, TypeId, without_arguments,
 };
 
 /// An old type and a new type in the same place.
@@ -164,6 +164,20 @@ impl<'a> Comparison<'a> {
                 only_if(has_same_size && is_opaque(self.new, *target))
             }
             (Shape::Array(old), Shape::Array(new)) if has_same_size => array_conditions(old, new),
+            (Shape::Array(array), _) if has_same_size && array.lengths == [1] => {
+                Some(vec![Pair { old: array.element, ..pair }])
+            }
+            (_, Shape::Array(array)) if has_same_size && array.lengths == [1] => {
+                Some(vec![Pair { new: array.element, ..pair }])
+            }
+            (Shape::Array(array), Shape::Record(record)) if has_same_size => {
+                let members = members_as_elements(record, array, before.bits)?;
+                Some(
+                    members
+                        .map(|new| Pair { old: array.element, new, usage: Usage::Stored })
+                        .collect(),
+                )
+            }
             (Shape::Function(old), Shape::Function(new)) => function_conditions(old, new),
             (Shape::Number(old), Shape::Number(new)) => {
                 let is_integer = |kind| matches!(kind, Number::Signed | Number::Unsigned);
@@ -343,6 +357,22 @@ fn array_conditions(old: &Array, new: &Array) -> Conditions {
     let has_same_order = old.lengths == new.lengths || is_flat(old) || is_flat(new);
     (has_same_order && old.is_vector == new.is_vector)
         .then(|| vec![Pair { old: old.element, new: new.element, usage: Usage::Stored }])
+}
+
+/// Returns the types of a structure's members, if they lie exactly where an array's elements did.
+fn members_as_elements<'r>(
+    record: &'r Record,
+    array: &Array,
+    bits: u64,
+) -> Option<impl Iterator<Item = TypeId> + use<'r>> {
+    let count = record.members.len() as u64;
+    let stride = bits.checked_div(count)?;
+    let are_in_place =
+        record.members.iter().zip(0..).all(|(member, index)| {
+            member.kind == MemberKind::Field && member.offset == index * stride
+        });
+    let is_match = are_in_place && array.lengths == [count] && !array.is_vector;
+    is_match.then(|| record.members.iter().map(|member| member.type_id))
 }
 
 fn function_conditions(old: &Function, new: &Function) -> Conditions {

@@ -25,7 +25,7 @@ pub(super) fn compare<'a>(
         if defined.is_none() && declared.is_none() && !before.is_variable() {
             continue;
         }
-        if rules.shipped.is_out_of_reach(Some(in_library.old.corpus), &before.name) {
+        if rules.shipped.is_out_of_reach(in_library.old.corpus, &before.name) {
             continue;
         }
         let name = demangle(&before.name);

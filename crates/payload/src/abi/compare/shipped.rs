@@ -71,12 +71,28 @@ impl ShippedHeaders {
         })
     }
 
-    /// Whether programs cannot refer to an export, because it is a private member of a class and no
-    /// inline code uses it. The headers then have its name only once, in its declaration.
-    pub fn is_out_of_reach(&self, library: Option<&Corpus>, symbol: &str) -> bool {
-        library.is_some_and(|library| library.is_private_member(symbol))
+    /// Whether a program that includes these headers cannot refer to one of the library's exports.
+    pub fn is_out_of_reach(&self, library: &Corpus, symbol: &str) -> bool {
+        self.is_unused_private_member(library, symbol) || self.is_leaked(library, symbol)
+    }
+
+    /// If no inline code uses a private member, the headers have its name only in its declaration.
+    fn is_unused_private_member(&self, library: &Corpus, symbol: &str) -> bool {
+        library.private_exports.contains(symbol)
             && (self.identifiers().get(&declared_name(symbol)))
                 .is_some_and(|headers| headers.values().sum::<usize>() == 1)
+    }
+
+    /// Whether a symbol is exported only because the library exports everything, and is declared in
+    /// a private header.
+    ///
+    /// Any other export counts, even if no shipped header declares it. A driver may implement an
+    /// interface whose headers another project ships.
+    fn is_leaked(&self, library: &Corpus, symbol: &str) -> bool {
+        let is_private = |file: &String| self.named_like(file).is_empty() && !is_external(file);
+        library.declaring_files.get(symbol).is_some_and(is_private)
+            && self.declaring(symbol).is_empty()
+            && !self.texts.is_empty()
     }
 
     /// Returns the headers that seem to declare a symbol, because they contain its name and the name
@@ -100,6 +116,12 @@ impl ShippedHeaders {
 /// Returns a header's path as an `#include` line usually has it.
 pub fn include_name(path: &str) -> &str {
     path.split_once("include/").map_or(path, |(_, name)| name)
+}
+
+/// Whether a path from debug info is that of a header of the system or of a dependency.
+pub(super) fn is_external(path: &str) -> bool {
+    ["/usr/", "/opt/", "/needs/"].iter().any(|top| path.starts_with(top))
+        && path.contains("/include/")
 }
 
 fn file_name(path: &str) -> &str {

@@ -187,6 +187,11 @@ impl<'a> Entry<'a> {
         Ok(entry)
     }
 
+    /// Whether a function or a variable is visible outside its unit.
+    pub(super) fn is_external(&self) -> Result<bool> {
+        Ok(self.origin(|origin| origin.has(gimli::DW_AT_external))?.has(gimli::DW_AT_external))
+    }
+
     /// Returns the entry's type, or `None` for `void`.
     pub(super) fn type_of(&self) -> Result<Option<Self>> {
         self.origin(|entry| entry.has(gimli::DW_AT_type))?.target(gimli::DW_AT_type)

@@ -57,6 +57,10 @@ pub(super) struct Index<'a> {
     /// For each export's name, a definition without an address: a thread-local variable, or a
     /// function that the compiler has merged with an identical function.
     without_address: HashMap<&'a str, Option<Location>>,
+    /// A declaration of each export that another unit defines, if a unit has one.
+    foreign_declarations: HashMap<&'a str, Location>,
+    /// Whether the library has a function that is neither static nor exported.
+    pub hides_functions: bool,
     /// The exports that are indirect functions. Their address is that of a resolver, so they are
     /// looked up by name, even among declarations.
     indirect_functions: HashSet<&'a str>,
@@ -159,6 +163,11 @@ impl<'a> Index<'a> {
         Ok(if local_name.is_empty() { String::new() } else { self.join(scope, &local_name) })
     }
 
+    /// Returns a declaration of an export from a unit that only uses it.
+    pub(super) fn foreign_declaration(&self, symbol: &str) -> Option<Location> {
+        self.foreign_declarations.get(symbol).copied()
+    }
+
     /// Whether the entry is declared in a `class`, as opposed to a `struct` or a namespace.
     pub(super) fn is_in_class(&self, units: &'a Units<'a>, entry: &Entry<'a>) -> Result<bool> {
         let scope = self.definitions.get(&self.scope_and_name(entry)?.0).copied().flatten();
@@ -244,7 +253,7 @@ impl<'a> Index<'a> {
                     self.add_children(child, entry, inner, depth + 1, stop)?;
                 }
             } else if [gimli::DW_TAG_subprogram, gimli::DW_TAG_variable].contains(&tag)
-                && (!is_declaration || !self.indirect_functions.is_empty())
+                && (!is_declaration || !is_class || !self.indirect_functions.is_empty())
             {
                 entry.raw.clone_from(raw);
                 if !self.indirect_functions.is_empty() {
@@ -252,6 +261,8 @@ impl<'a> Index<'a> {
                 }
                 if !is_declaration {
                     self.add_export(entry)?;
+                } else if scope == GLOBAL_SCOPE {
+                    self.add_declaration(entry)?;
                 }
             }
         }
@@ -307,6 +318,13 @@ impl<'a> Index<'a> {
         Ok(())
     }
 
+    fn add_declaration(&mut self, entry: &Entry<'a>) -> Result<()> {
+        if let Some((name, _)) = self.without_address.get_key_value(&*entry.symbol()?) {
+            self.foreign_declarations.entry(name).or_insert(entry.location());
+        }
+        Ok(())
+    }
+
     /// Records a function or a variable that may be an export.
     fn add_export(&mut self, entry: &Entry<'a>) -> Result<()> {
         let unit = entry.units.get(entry.unit);
@@ -323,11 +341,20 @@ impl<'a> Index<'a> {
                 candidates.push((entry.symbol()?, entry.location()));
             }
         }
+        // An entry with an abstract origin may be a specialised copy, which has no symbol.
+        if !self.hides_functions
+            && entry.tag() == gimli::DW_TAG_subprogram
+            && !entry.has(gimli::DW_AT_abstract_origin)
+            && !addresses.is_empty()
+            && addresses.iter().all(|address| !self.at_address.contains_key(address))
+        {
+            self.hides_functions = entry.is_external()?;
+        }
         // An inlined function has its code in another entry.
         if addresses.is_empty()
             && !entry.has(gimli::DW_AT_inline)
             && let Some(known) = self.without_address.get_mut(&*entry.symbol()?)
-            && entry.origin(|origin| origin.has(gimli::DW_AT_external))?.has(gimli::DW_AT_external)
+            && entry.is_external()?
         {
             *known = Some(entry.location());
         }

@@ -39,9 +39,21 @@ pub fn read_library(
         if is_private_member(index.is_in_class(&units, &declaration)?, &declaration) {
             reader.corpus.private_exports.insert(symbol.name.clone());
         }
+        if !index.hides_functions {
+            let foreign =
+                index.foreign_declaration(&symbol.name).map(|at| units.entry(at)).transpose()?;
+            let file = foreign.as_ref().unwrap_or(&declaration).file()?;
+            if let Some(file) = file.filter(|path| is_header(path)) {
+                reader.corpus.declaring_files.insert(symbol.name.clone(), file);
+            }
+        }
         let versions = reader.corpus.exports.entry(symbol.name.clone()).or_default();
         versions.insert(symbol.version.clone().unwrap_or_default(), type_id);
     }
     reader.finish(stop)?;
     Ok(corpus)
+}
+
+fn is_header(path: &str) -> bool {
+    [".h", ".hh", ".hpp", ".hxx"].iter().any(|extension| path.ends_with(extension))
 }
