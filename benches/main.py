@@ -11,6 +11,7 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
+import abi
 import daemon
 import nightly
 import packing
@@ -36,6 +37,7 @@ ROWS: dict[str, Callable[[Bench], report.Result]] = {
     "night": releasing.night,
     "gates": lambda bench: releasing.gates(bench, with_root=False),
     "gates-root": lambda bench: releasing.gates(bench, with_root=True),
+    "abi": abi.beside_abidiff,
     "target": releasing.target,
     "stack": releasing.stack,
     "remote": remote.job,

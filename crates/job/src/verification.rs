@@ -104,7 +104,7 @@ impl VerifySpec {
         fs::remove_tree(&self.scratch)?;
         let mut verdict = verdict?;
 
-        let Descriptions { old, new } = std::mem::take(&mut verdict.descriptions);
+        let Descriptions { old, new } = std::mem::take(&mut *verdict.descriptions);
         for (key, description) in [old_key.zip(old), new_key.zip(new)].into_iter().flatten() {
             key.store(&description, inputs)?;
         }

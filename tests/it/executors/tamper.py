@@ -29,6 +29,8 @@ def tamper_with(message):
         done["Verdict"]["checks"] = []
     elif "Built" in done and change == "request":
         return {"Ask": {"Files": [{"sha256": "../../keys/signing", "size": 1}]}}
+    elif "Built" in done and change == "description":
+        return {"Ask": {"StoreAbiDescription": ["0" * 64 + "-" + "0" * 32, "00"]}}
     elif "Built" in done and change == "endless":
         sink.write(b"M\xff\xff\xff\xff")
         while True:

@@ -13,7 +13,8 @@ fn nothing_that_was_tampered_with_is_published() {
         ("size", "does not have the announced size"),
         ("content", "the file contains libtiny"),
         ("request", "a file that is not meant for it"),
-        ("endless", "over the limit"),
+        ("description", "an unexpected message"),
+("endless", "over the limit"),
         ("cut", "without a result"),
         ("verdict", "has not answered with the checks"),
     ] {
@@ -27,4 +28,17 @@ fn nothing_that_was_tampered_with_is_published() {
     }
     library.write("change", "none");
     assert_eq!(library.packaged_build(&library.release("")), 1918);
+}
+
+#[test]
+fn a_job_gets_and_stores_abi_descriptions_through_the_daemon() {
+    let library = Library::with_executor(r#"exec "$@""#);
+    library.push("Add a flag", "echo '#define TINY_FLAG FROM_BUILD' >>tiny.h");
+    library.set("project.tiny.build", "env.CPPFLAGS = '-DFROM_BUILD=1'");
+    library.release("");
+    assert_eq!(library.sh("ls state/abi/tiny | wc -l"), "1");
+
+    // Only the stored description has the old value.
+    library.edit("config.toml", "FROM_BUILD=1", "FROM_BUILD=2");
+    library.run("release --force").exits(1).stderr_has("its value changed from 1 to 2");
 }

@@ -51,7 +51,7 @@ impl DescriptionStore {
         for entry in entries {
             let entry = entry?;
             let key = DescriptionKey::try_from(entry.file_name().display().to_string());
-            if !key.is_ok_and(|key| published.contains(key.package_sha256())) {
+            if key.is_ok_and(|key| !published.contains(key.package_sha256())) {
                 fs::remove_tree(&entry.path())?;
             }
         }

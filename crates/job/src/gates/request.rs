@@ -73,5 +73,5 @@ pub struct Verdict {
     pub accepted: Option<String>,
     /// The ABI descriptions that the gates have made, and that are yet to be stored.
     #[serde(skip)]
-    pub descriptions: Descriptions,
+    pub descriptions: Box<Descriptions>,
 }

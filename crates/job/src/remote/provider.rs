@@ -12,10 +12,11 @@ use debwright_base::text::counted;
 use debwright_deb::Unresolved;
 use indicatif::HumanBytes;
 
-use super::messages::InputRequest;
+use super::messages::{InputRequest, JobRequest, UNEXPECTED_RESPONSE};
 use super::tree::{self, Entry, Kind, Tree};
 use super::validation::is_package_name;
 use super::wire::{self, Blob, Sender};
+use crate::gates::SYMBOLS;
 use crate::{Event, EventSink, Inputs};
 
 const NOT_OFFERED: &str = "the job has asked for a file that is not meant for it";
@@ -26,6 +27,8 @@ pub(crate) struct InputProvider {
     files: BTreeMap<Blob, PathBuf>,
     /// The trees by the blob of their listing, each with its name for the log.
     trees: BTreeMap<Blob, (Arc<Tree>, &'static str)>,
+    /// How many more ABI descriptions the job may store.
+    allowed_descriptions: usize,
 }
 
 impl InputProvider {
@@ -63,6 +66,13 @@ impl InputProvider {
         }
     }
 
+    /// Lets a job that runs the ABI gates store the descriptions of its release and its baseline. No
+    /// other job may influence what later releases are compared with.
+    pub(crate) fn expect(&mut self, request: &JobRequest) {
+        let compares_abi = matches!(request, JobRequest::Verify { gates, .. } if gates.iter().any(|gate| gate == SYMBOLS));
+        self.allowed_descriptions = if compares_abi { 2 } else { 0 };
+    }
+
     /// Writes the answer to a request into the stream.
     pub(crate) fn answer(
         &mut self,
@@ -91,6 +101,8 @@ impl InputProvider {
                 wire::send(stream, &inputs.abi_description(&key)?.map(hex::encode))
             }
             InputRequest::StoreAbiDescription(key, text) => {
+                ensure!(self.allowed_descriptions > 0, UNEXPECTED_RESPONSE);
+                self.allowed_descriptions -= 1;
                 wire::send(stream, &inputs.store_abi_description(&key, &hex::decode(text)?)?)
             }
             InputRequest::Listed(mut names) => {

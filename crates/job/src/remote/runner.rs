@@ -120,6 +120,7 @@ impl RemoteRunner {
         if let Some(spec) = request.job_spec() {
             self.expected = Some(ExpectedPackages::of(spec));
         }
+        self.provider.expect(&request);
         let envelope = self.make_envelope(request)?;
         self.exchange(|runner| {
             let stream = &mut runner.process.stream;

@@ -9,7 +9,7 @@ use super::change::{Effect, Report};
 use super::comparison::{Comparison, Context, Visibility, typeinfo_classes};
 use super::compatibility::{Pair, Usage};
 use super::constants;
-use crate::abi::corpus::{Shape, Type, TypeId, without_arguments};
+use crate::abi::corpus::{Corpus, Shape, Type, TypeId, without_arguments};
 use crate::abi::exports::is_part_of_abi;
 
 /// Compares the headers, and adds the results to the libraries' reports.
@@ -111,9 +111,10 @@ impl<'a> Comparison<'a> {
         let name = without_arguments(&defined.name);
         let is_unused_by = |soname: &&str| {
             let corpus = old.description.libraries.get(*soname).filter(|corpus| !corpus.is_empty());
-            corpus.is_some_and(|corpus| {
-                !corpus.used_classes.contains(&name) && !(corpus.has_cpp && can_be_used_unseen)
-            })
+            let may_use = |corpus: &Corpus| {
+                corpus.used_classes.contains(&name) || (corpus.has_cpp && can_be_used_unseen)
+            };
+            corpus.is_some_and(|corpus| !may_use(corpus))
         };
         (record.has_methods || defined.name.contains('<')) && old.libraries.keys().all(is_unused_by)
     }

@@ -7,13 +7,14 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use debwright_payload::abi::Language;
 use debwright_payload::abi::exports::{parameters_and_qualifiers, source_name};
-use debwright_payload::abi::{Headers, Language};
 use debwright_payload::elf::{Elf, Symbol};
 use itertools::Itertools;
 
 use super::compiler::Compiler;
 use super::preprocessed::split_outermost;
+use crate::gates::abi::descriptions::Described;
 use crate::gates::request::Request;
 use crate::gates::unpacked::Unpacked;
 
@@ -24,7 +25,7 @@ const PREAMBLE: [&str; 2] = ["#include <typeinfo>", "template <class T> T &&debw
 pub(in crate::gates::abi) fn required<'a>(
     request: &Request,
     release: &Unpacked,
-    headers: &Headers,
+    baseline: &Described,
     symbols: Vec<&'a Symbol>,
 ) -> Result<Vec<&'a Symbol>> {
     let statements = symbols.iter().flat_map(|symbol| uses(&symbol.name)).unique().enumerate();
@@ -35,6 +36,7 @@ pub(in crate::gates::abi) fn required<'a>(
         return Ok(Vec::new());
     }
 
+    let headers = &baseline.description.headers;
     let compiler = Compiler::new(request, release)?;
     let mut undefined = BTreeSet::new();
     for language in [Language::Cpp, Language::Cpp20] {
@@ -48,7 +50,13 @@ pub(in crate::gates::abi) fn required<'a>(
                     undefined.extend(imports.map(|symbol| symbol.name));
                 }
                 Err(_) if group.len() > 1 => groups.extend(super::halves(&group)),
-                Err(_) => {}
+                // Without an answer, the header's symbols count as required.
+                Err(_) => undefined.extend(
+                    symbols
+                        .iter()
+                        .map(|symbol| symbol.name.clone())
+                        .filter(|name| baseline.shipped.declaring(name).contains(&group[0])),
+                ),
             }
         }
     }

@@ -16,8 +16,10 @@ use crate::gates::unpacked::{DEPENDENCIES_TREE, Unpacked};
 /// The flags for a release. They do not depend on where the release is unpacked.
 #[derive(Debug)]
 pub(super) struct Flags {
-    /// The directories that are searched before the system's, without a leading slash.
+    /// The directories that pkg-config names. Paths have no leading slash.
     directories: Vec<PathBuf>,
+    /// The `include` directories of the release and of the projects in `needs`.
+    tops: Vec<PathBuf>,
     /// The subdirectories of `include`. A client without pkg-config may name any of them. They are
     /// searched last, so that a shipped `gpu/time.h` does not hide the system's `time.h`.
     subdirectories: Vec<PathBuf>,
@@ -45,17 +47,18 @@ impl Flags {
             others.extend(cmake::exported_definitions(&text).map(|name| format!("-D{name}")));
         }
 
-        let tops = release.directories_named("include");
+        let own_tops = release.directories_named("include");
         let multiarch = release.objects.iter().find_map(|object| object.elf.architecture);
-        directories.extend(multiarch.map(|known| Path::new("usr/include").join(known.triplet)));
-        directories.extend(tops.iter().cloned());
-        directories.extend(release.dependency_prefixes.iter().map(|prefix| prefix.join("include")));
+        let mut tops = own_tops.clone();
+        tops.extend(multiarch.map(|known| Path::new("usr/include").join(known.triplet)));
+        tops.extend(release.dependency_prefixes.iter().map(|prefix| prefix.join("include")));
         let subdirectories =
             (release.headers()).flat_map(|header| header.ancestors().skip(1)).filter(|directory| {
-                directory.parent().is_some_and(|top| tops.iter().any(|known| known == top))
+                directory.parent().is_some_and(|top| own_tops.iter().any(|known| known == top))
             });
         Ok(Self {
             directories: directories.into_iter().unique().collect(),
+            tops: tops.into_iter().unique().collect(),
             subdirectories: subdirectories.unique().map(PathBuf::from).collect(),
             others,
         })
@@ -65,10 +68,12 @@ impl Flags {
     /// packages of `needs`, and then in the system.
     pub(super) fn arguments(&self, release: &Unpacked) -> Vec<String> {
         let mut arguments = self.others.clone();
-        for top in [&release.tree, Path::new(DEPENDENCIES_TREE), Path::new("/")] {
-            let paths = self.directories.iter().map(|directory| top.join(directory));
-            arguments.extend(paths.map(|path| format!("-I{}", path.display())));
+        let include = |path: PathBuf| format!("-I{}", path.display());
+        for tree in [&release.tree, Path::new(DEPENDENCIES_TREE)] {
+            let directories = self.directories.iter().chain(&self.tops);
+            arguments.extend(directories.map(|directory| include(tree.join(directory))));
         }
+        arguments.extend(self.directories.iter().map(|path| include(Path::new("/").join(path))));
         for directory in &self.subdirectories {
             let path = release.tree.join(directory);
             arguments.extend(["-idirafter".to_owned(), path.display().to_string()]);

@@ -78,7 +78,7 @@ pub(super) fn describe(
 ) -> Result<Headers> {
     let paths = shipped.texts().keys().map(String::as_str).filter(|path| is_for_clients(path));
     let paths = paths.collect_vec();
-    if paths.is_empty() {
+    if paths.is_empty() || release.libraries().is_empty() {
         return Ok(Headers::default());
     }
     let describer = Describer::new(inspection, release, shipped)?;
@@ -207,7 +207,7 @@ impl<'a> Describer<'a> {
         }
     }
 
-    /// Finds a header's language. Also returns its preprocessed form, without the system's macros.
+    /// Finds a header's language. Also returns its own part of the preprocessor's output.
     fn compile_alone(
         &self,
         path: &str,
@@ -236,10 +236,9 @@ impl<'a> Describer<'a> {
                 continue;
             }
             if header.languages.is_empty() {
-                output.macros.retain(|_, defined| defined.header.is_some());
                 header.includes =
                     output.shipped.keys().filter(|other| *other != path).cloned().collect();
-                described = Preprocessed { shipped_code: String::new(), ..output };
+                described = output.reduced_to(path);
             }
             header.languages.push(result);
         }

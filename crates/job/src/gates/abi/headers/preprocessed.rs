@@ -87,13 +87,22 @@ impl Preprocessed {
         result
     }
 
-    /// Whether `header` has the same code and macros here as it has in `alone`.
+    /// Drops what is known about the other headers' code and macros.
+    pub(super) fn reduced_to(mut self, header: &str) -> Self {
+        self.shipped.retain(|path, _| path == header);
+        let own = self
+            .macros
+            .into_iter()
+            .filter(|(_, defined)| defined.header.as_deref() == Some(header));
+        Self { macros: own.collect(), shipped_code: String::new(), ..self }
+    }
+
+    /// Whether `header` has the same code and macros here as in `alone`, which is reduced to it.
     pub(super) fn agrees_with(&self, alone: &Self, header: &str) -> bool {
         let digest = |output: &Self| Some(output.shipped.get(header)?.clone().finalize());
-        let mut own_macros =
-            alone.macros.iter().filter(|(_, own)| own.header.as_deref() == Some(header));
+
         digest(self) == digest(alone)
-            && own_macros.all(|(name, own)| {
+            && alone.macros.iter().all(|(name, own)| {
                 self.macros.get(name).is_some_and(|other| other.text == own.text)
             })
     }
