@@ -14,7 +14,7 @@ fn nothing_that_was_tampered_with_is_published() {
         ("content", "the file contains libtiny"),
         ("request", "a file that is not meant for it"),
         ("description", "an unexpected message"),
-("endless", "over the limit"),
+        ("endless", "over the limit"),
         ("cut", "without a result"),
         ("verdict", "has not answered with the checks"),
     ] {

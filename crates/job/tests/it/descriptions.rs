@@ -44,13 +44,30 @@ fn a_baseline_with_no_usable_description_is_read_from_its_packages() {
 fn unchanged_headers_are_read_again_if_a_header_that_they_include_changes() {
     let mut library = Library::new();
     let system = library.path("system");
-    library.write("system/outside.h", "#define OUTSIDE 1\n");
+    library.write("system/outside.h", "#define OUTSIDE 1\n#define OUTSIDE_VERSION 7\n");
     library.set("build", &format!("read_only = [{system:?}]\nenv.CPATH = {system:?}"));
     library.append("lib/tiny.h", "#include <outside.h>\n#define TINY_FLAG OUTSIDE\n");
+    library.append("lib/tiny.h", "#define TINY_BUILT_WITH OUTSIDE_VERSION\n");
     library.release();
+    library.edit("system/outside.h", "VERSION 7", "VERSION 8");
     library.release();
     library.edit("system/outside.h", "1", "2");
     library.rejected_release().assert_failed("types", &["macro TINY_FLAG"]);
+}
+
+#[test]
+fn an_unchanged_header_is_compiled_again_if_a_shipped_header_that_it_includes_changes() {
+    let mut library = Library::new();
+    library.append("lib/build.sh", "cp all.h base.h user.h \"$DESTDIR$PREFIX/include\"\n");
+    library.write("lib/base.h", "#pragma once\ntypedef int id;\n");
+    library.write("lib/user.h", "#pragma once\n#include \"base.h\"\nid user(void);\n");
+    library.write("lib/all.h", "#include \"base.h\"\n#include \"user.h\"\n");
+    library.release();
+
+    // The headers still compile together.
+    library.edit("lib/base.h", "typedef int id;", "");
+    library.edit("lib/all.h", "#include \"base.h\"", "typedef int id;");
+    library.rejected_release().assert_failed("types", &["user.h no longer compiles alone"]);
 }
 
 /// Builds an old and a new library from headers. `LEAF` is `int` in the old and `long` in the new.

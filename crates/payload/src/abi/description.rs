@@ -35,25 +35,46 @@ pub struct Headers {
     pub constants: BTreeMap<String, Vec<Constant>>,
     /// For each function that has array parameters, their numbers and their stated lengths.
     pub array_parameters: BTreeMap<String, BTreeSet<(usize, i128)>>,
+    pub inputs: HeaderInputs,
+}
+
+/// Everything that the description of the headers depends on.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct HeaderInputs {
+    /// A digest of each shipped file that a header could include.
+    pub files: BTreeMap<String, String>,
     /// The files from outside the release that the headers include.
     pub external_files: BTreeSet<String>,
-    /// A digest of everything that these results depend on.
-    pub input_digest: String,
+    /// A digest of those files, of the compiler and of its flags.
+    pub environment: String,
+    /// A digest of the exports that the headers declare.
+    pub exports: String,
 }
 
 /// The result of compiling one header alone.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Header {
-    /// The languages in which the header compiles, each with a digest of the preprocessed code.
-    /// The first is the language in which the header is described.
-    pub languages: Vec<(Language, String)>,
-    /// The compiler's first error in each of the other languages that were tried.
-    pub errors: BTreeMap<Language, String>,
+    /// The languages that were tried, starting with the most likely.
+    pub attempts: Vec<Attempt>,
     /// The shipped headers that it includes, directly or not.
     pub includes: BTreeSet<String>,
+    /// A digest of the header's own preprocessed code.
+    pub own_code: String,
+    /// The replacement text of each of the header's own macros.
+    pub own_macros: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+/// The result of compiling a header in one language.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Attempt {
+    pub language: Language,
+    /// A digest of the preprocessed code, or `None` if preprocessing has failed.
+    pub code: Option<String>,
+    /// The compiler's first error.
+    pub error: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Language {
     C,
     /// C++, in the compiler's default standard.
@@ -72,8 +93,20 @@ pub struct Constant {
 }
 
 impl Header {
+    /// Returns the language in which the header is described, or `None` if it does not compile.
+    pub fn language(&self) -> Option<Language> {
+        self.attempts.iter().find(|attempt| attempt.error.is_none()).map(|attempt| attempt.language)
+    }
+
     pub fn compiles_as(&self, language: Language) -> bool {
-        self.languages.iter().any(|(known, _)| *known == language)
+        self.attempts.iter().any(|attempt| attempt.language == language && attempt.error.is_none())
+    }
+
+    /// Returns each language in which the header does not compile, with the error.
+    pub fn errors(&self) -> impl Iterator<Item = (Language, &str)> {
+        self.attempts
+            .iter()
+            .filter_map(|attempt| Some((attempt.language, attempt.error.as_deref()?)))
     }
 }
 

@@ -16,4 +16,4 @@ pub mod dwarf;
 pub mod exports;
 
 pub use corpus::Corpus;
-pub use description::{Constant, Description, Header, Headers, Language};
+pub use description::{Attempt, Constant, Description, Header, HeaderInputs, Headers, Language};

@@ -122,7 +122,7 @@ impl<'a> TypesGate<'a> {
             let fact = "the headers were not compared, because a release has no stored description";
             self.findings.facts.push(fact.to_owned());
         }
-        let compiled = |header: &&Header| !header.languages.is_empty();
+        let compiled = |header: &&Header| header.language().is_some();
         if new_files.is_empty() && old_files.values().any(|header| compiled(&header)) {
             self.breaks.insert(format!("every header{NOT_COMPILED_SUFFIX}"));
             let message = format!(
@@ -139,14 +139,18 @@ impl<'a> TypesGate<'a> {
             match earlier.and_then(|earlier| self.lost_language(path, earlier, header)) {
                 Some((language, error)) => {
                     self.breaks.insert(format!("{name}{NOT_COMPILED_SUFFIX}"));
-                    let manner = if language == Language::C { " as C" } else { "" };
+                    let manner = if language == Language::C && header.language().is_some() {
+                        " as C"
+                    } else {
+                        ""
+                    };
                     let message = format!(
                         "{name} no longer compiles alone{manner}, as it did in {old_version}: {error}"
                     );
                     let hint = "make the header include everything that it uses";
                     self.findings.fail(Diagnostic::new(message).hint(hint));
                 }
-                None if header.languages.is_empty() => skipped.push((name, header)),
+                None if header.language().is_none() => skipped.push((name, header)),
                 None => {}
             }
         }
@@ -157,7 +161,7 @@ impl<'a> TypesGate<'a> {
             self.findings.facts.push(format!(
                 "skipped {}, because {pronoun} {verb} not compile alone ({})",
                 join_truncated(&names, ", "),
-                first.errors.values().next().map_or("", String::as_str)
+                first.errors().next().map_or("", |(_, error)| error)
             ));
         }
         let removed = old_files.keys().filter(|path| !new_files.contains_key(*path));
@@ -175,13 +179,9 @@ impl<'a> TypesGate<'a> {
         old: &Header,
         new: &'h Header,
     ) -> Option<(Language, &'h str)> {
-        let mut lost = old
-            .languages
-            .iter()
-            .filter_map(|(language, _)| Some((*language, new.errors.get(language)?.as_str())));
-        if new.languages.is_empty() {
-            let any = new.errors.iter().map(|(language, error)| (*language, error.as_str()));
-            return lost.chain(any).next();
+        let mut lost = new.errors().filter(|(language, _)| old.compiles_as(*language));
+        if new.language().is_none() {
+            return lost.chain(new.errors()).next();
         }
         // C may have accepted a C++ library's header by chance. It matters for C functions only.
         let mut exports = self.old.description.headers.corpus.described_exports();

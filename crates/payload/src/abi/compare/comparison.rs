@@ -80,7 +80,7 @@ impl<'a> Context<'a> {
     ) -> Self {
         let headers = &old.description.headers;
         let definitions = headers.corpus.definitions.iter().map(|id| &headers.corpus.types[*id]);
-        let compiled = headers.files.iter().filter(|(_, header)| !header.languages.is_empty());
+        let compiled = headers.files.iter().filter(|(_, header)| header.language().is_some());
         Self {
             old,
             new,

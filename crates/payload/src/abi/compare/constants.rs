@@ -127,8 +127,11 @@ impl<'a> Exemptions<'a> {
             let causes: Vec<_> = identifiers(definition)
                 .filter(|used| self.changed.contains_key(used) || self.known.contains_key(used))
                 .collect();
+            // The version of a dependency is not among the constants, because its header is not shipped.
+            let uses_other_version = identifiers(definition)
+                .any(|used| !constants.contains_key(used) && names::is_version(used, &|_| true));
             self.known.insert(name, false);
-            is_exempt = !causes.is_empty()
+            is_exempt = (uses_other_version || !causes.is_empty())
                 && causes.into_iter().all(|cause| self.is_exempt(cause, depth - 1));
         }
         self.known.insert(name, is_exempt);

@@ -174,6 +174,9 @@ impl<'a> Compiler<'a> {
     pub(super) fn packaged_path(&self, path: &str) -> Option<String> {
         let in_scratch = Path::new(path).strip_prefix(self.shell.sandbox.work());
         let on_disk = self.shell.request.scratch.join(in_scratch.unwrap_or(Path::new(path)));
+        if !on_disk.starts_with(self.shell.request.scratch) {
+            return None;
+        }
         let top = self.release.on_disk(Path::new("")).canonicalize().ok()?;
         let packaged = on_disk.canonicalize().ok()?.strip_prefix(top).ok()?.to_owned();
         self.release.owner_of(&packaged)?;

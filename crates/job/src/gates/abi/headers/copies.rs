@@ -13,6 +13,7 @@ use debwright_payload::elf::{Elf, Symbol};
 use itertools::Itertools;
 
 use super::compiler::Compiler;
+use super::groups::{halves, outermost};
 use super::preprocessed::split_outermost;
 use crate::gates::abi::descriptions::Described;
 use crate::gates::request::Request;
@@ -40,16 +41,17 @@ pub(in crate::gates::abi) fn required<'a>(
     let compiler = Compiler::new(request, release)?;
     let mut undefined = BTreeSet::new();
     for language in [Language::Cpp, Language::Cpp20] {
-        let compiling = headers.files.iter().filter(|(_, header)| header.compiles_as(language));
+        let compiling =
+            headers.files.iter().filter(|(_, header)| header.language() == Some(language));
         let mut groups = vec![compiling.map(|(path, _)| path.as_str()).collect_vec()];
         while let Some(group) = groups.pop().filter(|group| !group.is_empty()) {
-            let outermost = super::outermost(&group, &headers.files);
+            let outermost = outermost(&group, &headers.files);
             match compiler.link(language, &outermost, lines.clone(), &["-fno-access-control"])? {
                 Ok(object) => {
                     let imports = Elf::read(&object)?.into_iter().flat_map(|elf| elf.imports);
                     undefined.extend(imports.map(|symbol| symbol.name));
                 }
-                Err(_) if group.len() > 1 => groups.extend(super::halves(&group)),
+                Err(_) if group.len() > 1 => groups.extend(halves(&group)),
                 // Without an answer, the header's symbols count as required.
                 Err(_) => undefined.extend(
                     symbols

@@ -9,17 +9,17 @@
 mod compiler;
 pub(super) mod copies;
 mod flags;
+mod groups;
 mod preprocessed;
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use anyhow::Result;
-use debwright_base::{fs, memory, parallel};
+use debwright_base::{fs, parallel};
 use debwright_payload::abi::compare::ShippedHeaders;
-use debwright_payload::abi::dwarf::{Probe, ProbeObject, read_headers};
-use debwright_payload::abi::{Header, Headers, Language};
+
+use debwright_payload::abi::{Attempt, Header, HeaderInputs, Headers, Language};
 use debwright_payload::tree::is_under_any;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
@@ -31,22 +31,6 @@ use preprocessed::Preprocessed;
 
 /// The memory that is set aside for each compiler.
 const COMPILER_MEMORY: u64 = 512 << 20;
-
-/// The options that make a compiler describe every type and constant, even if no code uses it.
-const GCC_OPTIONS: &[&str] = &[
-    "-g",
-    "-fno-eliminate-unused-debug-types",
-    "-fno-eliminate-unused-debug-symbols",
-    "-femit-class-debug-always",
-    "-fno-diagnostics-show-caret",
-];
-const CLANG_OPTIONS: &[&str] = &[
-    "-g",
-    "-fno-eliminate-unused-debug-types",
-    "-fkeep-static-consts",
-    "-fstandalone-debug",
-    "-ferror-limit=0",
-];
 
 /// The work of describing one release's headers.
 struct Describer<'a> {
@@ -82,33 +66,34 @@ pub(super) fn describe(
         return Ok(Headers::default());
     }
     let describer = Describer::new(inspection, release, shipped)?;
-    if let Some(earlier) = earlier
-        && earlier.input_digest == describer.input_digest(&earlier.external_files)
-    {
+    let earlier_files = earlier.map(|earlier| earlier.inputs.external_files.clone());
+    let inputs = describer.inputs(earlier_files.unwrap_or_default());
+    if let Some(earlier) = earlier.filter(|earlier| earlier.inputs == inputs) {
         return Ok(earlier.clone());
     }
 
-    let results = parallel::map(&paths, parallel::max_parallel_tasks(COMPILER_MEMORY), |path| {
+    let threads = parallel::max_parallel_tasks(COMPILER_MEMORY);
+    let results = parallel::map(&paths, threads, |path| {
+        if let Some(header) =
+            earlier.and_then(|earlier| describer.unaffected(path, earlier, &inputs))
+        {
+            return Ok((header.clone(), BTreeSet::new()));
+        }
         describer.compile_alone(path, earlier.and_then(|earlier| earlier.files.get(*path)))
     })?;
     let mut headers = Headers::default();
-    let mut alone = BTreeMap::new();
-    let mut groups: BTreeMap<Language, Vec<&str>> = BTreeMap::new();
-    for (path, (header, mut output)) in paths.into_iter().zip(results) {
-        if let Some((language, _)) = header.languages.first() {
-            groups.entry(*language).or_default().push(path);
-        }
+    // The headers that were not compiled again still include some of the earlier files.
+    let is_same_environment =
+        earlier.is_some_and(|earlier| earlier.inputs.environment == inputs.environment);
+    let mut external_files =
+        if is_same_environment { inputs.external_files } else { BTreeSet::new() };
+    for (&path, (header, included)) in paths.iter().zip(results) {
         headers.files.insert(path.to_owned(), header);
-        headers.external_files.append(&mut output.external);
-        alone.insert(path, output);
+        external_files.extend(included);
     }
 
-    let mut pending = groups.into_iter().collect_vec();
-    while let Some((language, group)) = pending.pop() {
-        let smaller = describer.compile_together(language, &group, &alone, &mut headers)?;
-        pending.extend(smaller.into_iter().map(|group| (language, group)));
-    }
-    headers.input_digest = describer.input_digest(&headers.external_files);
+    describer.read_definitions(&paths, &mut headers)?;
+    headers.inputs = describer.inputs(external_files);
     Ok(headers)
 }
 
@@ -122,24 +107,6 @@ fn is_for_clients(path: &str) -> bool {
     let is_elsewhere =
         is_under_any(path, &["share", "examples"]) && !is_under_any(path, &["include"]);
     has_header_name && !is_elsewhere && !path.starts_with("usr/src")
-}
-
-/// Returns the headers of a group, without those that an earlier one includes. A header with no
-/// include guard must not be read twice.
-fn outermost<'a>(group: &[&'a str], files: &BTreeMap<String, Header>) -> Vec<&'a str> {
-    let mut included = BTreeSet::new();
-    let mut paths = Vec::new();
-    for &path in group.iter().sorted_by_key(|path| Reverse(files[**path].includes.len())) {
-        if !included.contains(path) {
-            included.extend(files[path].includes.iter().map(String::as_str));
-            paths.push(path);
-        }
-    }
-    paths
-}
-
-fn halves<'a>(group: &[&'a str]) -> Vec<Vec<&'a str>> {
-    group.chunks(group.len().div_ceil(2)).map(Vec::from).collect()
 }
 
 impl<'a> Describer<'a> {
@@ -164,24 +131,20 @@ impl<'a> Describer<'a> {
         Ok(Self { inspection, release, shipped, compiler, declarations, is_cpp })
     }
 
-    /// Returns a digest of everything that the description depends on, given the files from outside
-    /// the release that the headers include.
-    fn input_digest(&self, external_files: &BTreeSet<String>) -> String {
-        let request = self.inspection.request;
-        let mut digest = Sha256::new();
-        let mut add = |text: &str| digest.update([text.as_bytes(), b"\0"].concat());
-        let Self { compiler, declarations, is_cpp, .. } = self;
-        add(&format!("{} {:?} {declarations:?} {is_cpp}", compiler.environment(), compiler.flags));
-        for (path, text) in self.shipped.texts() {
-            add(path);
-            add(text);
-        }
-        for header in self.release.headers() {
-            add(&format!("{:?}", self.release.links.get(header)));
+    /// Returns everything that the description depends on, given the files from outside the release
+    /// that the headers include.
+    fn inputs(&self, external_files: BTreeSet<String>) -> HeaderInputs {
+        let Self { inspection, release, compiler, .. } = self;
+        let request = inspection.request;
+        let mut environment =
+            format!("{} {:?} {}", compiler.environment(), compiler.flags, self.is_cpp);
+        // A new file can hide another of the same name.
+        for path in release.headers() {
+            environment += &format!("{path:?} {:?}", release.links.get(path));
         }
         // The packages cover the compiler, and the headers that were missing.
-        for package in &self.inspection.system.installed {
-            add(&format!("{} {}", package.name, package.version));
+        for package in &inspection.system.installed {
+            environment += &format!("{} {} ", package.name, package.version);
         }
         for path in external_files.iter().map(Path::new) {
             let on_disk = if path.is_absolute() {
@@ -190,10 +153,43 @@ impl<'a> Describer<'a> {
                 request.scratch.join(path)
             };
             if on_disk.is_file() {
-                add(&fs::sha256(&on_disk).unwrap_or_default());
+                environment += &fs::sha256(&on_disk).unwrap_or_default();
             }
         }
-        hex::encode(digest.finalize())
+
+        let digest = |text: &str| hex::encode(Sha256::digest(text));
+        let texts = self.shipped.texts().iter();
+        HeaderInputs {
+            files: texts.map(|(path, text)| (path.clone(), digest(text))).collect(),
+            external_files,
+            environment: digest(&environment),
+            exports: digest(&format!("{:?}", self.declarations)),
+        }
+    }
+
+    /// Returns a header's earlier result, if none of the files that went into it has changed.
+    fn unaffected<'h>(
+        &self,
+        path: &str,
+        earlier: &'h Headers,
+        inputs: &HeaderInputs,
+    ) -> Option<&'h Header> {
+        let header = earlier.files.get(path)?;
+        // The included files are known only for the language in which the header is described.
+        let (attempt, others) = header.attempts.split_first()?;
+        let is_untried_in_c = attempt.language != Language::C && others.is_empty();
+        let mut files = header.includes.iter().map(String::as_str).chain([path]);
+        let is_unaffected = attempt.error.is_none()
+            && others.iter().all(|other| other.error.is_some())
+            && (!is_untried_in_c || !self.declarations.contains_key(path))
+            && earlier.inputs.environment == inputs.environment
+            && files.all(|file| {
+                inputs
+                    .files
+                    .get(file)
+                    .is_some_and(|digest| Some(digest) == earlier.inputs.files.get(file))
+            });
+        is_unaffected.then_some(header)
     }
 
     /// Returns the languages to try for a header, starting with the most likely.
@@ -207,142 +203,49 @@ impl<'a> Describer<'a> {
         }
     }
 
-    /// Finds a header's language. Also returns its own part of the preprocessor's output.
+    /// Finds a header's language. Also returns the files from outside the release that it includes.
     fn compile_alone(
         &self,
         path: &str,
         earlier: Option<&Header>,
-    ) -> Result<(Header, Preprocessed)> {
-        let mut header = Header::default();
-        let mut described = Preprocessed::default();
+    ) -> Result<(Header, BTreeSet<String>)> {
+        let mut header = None;
+        let mut attempts = Vec::new();
+        let mut external_files = BTreeSet::new();
         for &language in self.languages(path) {
             // C programs may call a C++ library's C functions, so such a header is tried in both.
             let is_needed_in_c = language == Language::C && self.declarations.contains_key(path);
-            if !header.languages.is_empty() && !is_needed_in_c {
+            if header.is_some() && !is_needed_in_c {
                 continue;
             }
-            let mut output = match self.preprocess(language, &[path])? {
-                Ok(output) => output,
+            let text = match self.compiler.preprocess(language, &[path])? {
+                Ok(text) => text,
                 Err(error) => {
-                    header.errors.insert(language, error);
+                    attempts.push(Attempt { language, code: None, error: Some(error) });
                     continue;
                 }
             };
-            let result = (language, output.code_digest.clone());
-            let has_compiled = earlier.is_some_and(|earlier| earlier.languages.contains(&result));
-            if !has_compiled && let Err(error) = self.compiler.check(language, path)? {
-                header.errors.insert(language, error);
-                described.external.append(&mut output.external);
-                continue;
+
+            let output = self.parse(&text);
+            let code = Some(output.code_digest.clone());
+            let mut earlier_attempts = earlier.iter().flat_map(|earlier| &earlier.attempts);
+            let error = match earlier_attempts
+                .find(|same| same.language == language && same.code == code)
+            {
+                Some(same) => same.error.clone(),
+                None => self.compiler.check(language, path)?.err(),
+            };
+            if error.is_none() && header.is_none() {
+                header = Some(output.header(path));
             }
-            if header.languages.is_empty() {
-                header.includes =
-                    output.shipped.keys().filter(|other| *other != path).cloned().collect();
-                described = output.reduced_to(path);
-            }
-            header.languages.push(result);
+            attempts.push(Attempt { language, code, error });
+            external_files.extend(output.external);
         }
-        Ok((header, described))
+        Ok((Header { attempts, ..header.unwrap_or_default() }, external_files))
     }
 
-    fn preprocess(
-        &self,
-        language: Language,
-        paths: &[&str],
-    ) -> Result<Result<Preprocessed, String>> {
-        let output = self.compiler.preprocess(language, paths)?;
-        Ok(output.map(|text| Preprocessed::parse(&text, |path| self.compiler.packaged_path(path))))
-    }
-
-    /// Adds the definitions of a group of headers to `headers`. Returns smaller groups with those
-    /// headers that have to be compiled separately.
-    fn compile_together<'p>(
-        &self,
-        language: Language,
-        group: &[&'p str],
-        alone: &BTreeMap<&str, Preprocessed>,
-        headers: &mut Headers,
-    ) -> Result<Vec<Vec<&'p str>>> {
-        let included = outermost(group, &headers.files);
-        let error = match self.preprocess(language, &included)? {
-            Ok(output) => {
-                // One header's macros or include guard can change what another header defines.
-                let (fitting, disturbed): (Vec<_>, Vec<_>) =
-                    group.iter().partition(|path| output.agrees_with(&alone[*path], path));
-                if group.len() > 1 && !disturbed.is_empty() {
-                    return Ok(if fitting.is_empty() {
-                        halves(group)
-                    } else {
-                        vec![disturbed, fitting]
-                    });
-                }
-                match self.read_definitions(language, &included, &output, headers)? {
-                    Ok(()) => return Ok(Vec::new()),
-                    Err(error) => error,
-                }
-            }
-            Err(error) => error,
-        };
-
-        if group.len() > 1 {
-            return Ok(halves(group));
-        }
-        let failed = Header { errors: [(language, error)].into(), ..Header::default() };
-        headers.files.insert(group[0].to_owned(), failed);
-        Ok(Vec::new())
-    }
-
-    fn read_definitions(
-        &self,
-        language: Language,
-        paths: &[&str],
-        output: &Preprocessed,
-        headers: &mut Headers,
-    ) -> Result<Result<(), String>> {
-        let probes = self.probes(output);
-        let lines = probes.iter().enumerate().map(|(index, probe)| probe.code(index)).collect();
-        let options = if output.is_clang() { CLANG_OPTIONS } else { GCC_OPTIONS };
-        let path = match self.compiler.link(language, paths, lines, options)? {
-            Ok(path) => path,
-            Err(error) => return Ok(Err(error)),
-        };
-        let shipped_path = |path: &str| self.compiler.packaged_path(path);
-        let object = ProbeObject { path: &path, probes: &probes, shipped_path: &shipped_path };
-        read_headers(&object, headers, memory::limit() / 4, self.inspection.request.stop)?;
-        Ok(Ok(()))
-    }
-
-    fn probes(&self, output: &Preprocessed) -> Vec<Probe> {
-        let mut probes = Vec::new();
-        for (name, defined) in output.possible_constants() {
-            let header = defined.header.clone().unwrap_or_default();
-            probes.push(Probe::Macro {
-                name: name.into(),
-                header,
-                definition: defined.text.clone(),
-            });
-        }
-
-        for (function, number, length) in output.array_parameters() {
-            probes.push(Probe::ArrayParameter {
-                function: function.into(),
-                number,
-                length: length.into(),
-            });
-        }
-
-        let hides_conventions = output.macros.contains_key("__x86_64__") && !output.is_clang();
-        // A macro can redirect a name to another function.
-        let is_redirected =
-            |name: &str| output.macros.get(name).is_some_and(|defined| !defined.has_parameters);
-        let names = output.shipped.keys().filter_map(|path| self.declarations.get(path.as_str()));
-        for name in names.flatten().unique().filter(|name| !is_redirected(name)) {
-            probes.push(Probe::Declaration(name.to_string()));
-            if hides_conventions {
-                probes.push(Probe::Convention(name.to_string()));
-            }
-        }
-        probes
+    fn parse<'t>(&self, text: &'t str) -> Preprocessed<'t> {
+        Preprocessed::parse(text, |path| self.compiler.packaged_path(path))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::LazyLock;
 
+use debwright_payload::abi::Header;
 use regex::{Regex, bytes};
 use sha2::{Digest, Sha256};
 
@@ -16,7 +17,7 @@ const NOT_IN_CONSTANTS: &str = "_Pragma __attribute __attribute__ __declspec __C
 
 /// The result of preprocessing one or more headers.
 #[derive(Default)]
-pub(super) struct Preprocessed {
+pub(super) struct Preprocessed<'a> {
     /// A digest of all code. Two outputs with the same digest compile alike.
     pub code_digest: String,
     /// A digest of the code of each shipped header that was included.
@@ -26,20 +27,19 @@ pub(super) struct Preprocessed {
     /// The other included files, as the compiler has named them.
     pub external: BTreeSet<String>,
     /// The macros that are defined at the end.
-    pub macros: HashMap<String, Macro>,
+    pub macros: HashMap<&'a str, Macro<'a>>,
 }
 
-#[derive(Clone)]
-pub(super) struct Macro {
+pub(super) struct Macro<'a> {
     pub has_parameters: bool,
-    pub text: String,
+    pub text: &'a str,
     /// The defining header, if it is a shipped header.
     pub header: Option<String>,
 }
 
-impl Preprocessed {
+impl<'a> Preprocessed<'a> {
     /// Reads the output of `cc -E -dD`. `packaged_path` identifies the shipped headers.
-    pub(super) fn parse(output: &str, packaged_path: impl Fn(&str) -> Option<String>) -> Self {
+    pub(super) fn parse(output: &'a str, packaged_path: impl Fn(&str) -> Option<String>) -> Self {
         let mut result = Self::default();
         let mut all_code = Sha256::new();
         let mut known_files = HashMap::new();
@@ -61,9 +61,9 @@ impl Preprocessed {
                 let end = definition.find([' ', '(']).unwrap_or(definition.len());
                 let (name, text) = definition.split_at(end);
                 let has_parameters = text.starts_with('(');
-                let text = text.trim().to_owned();
+                let text = text.trim();
                 let header = header.clone();
-                result.macros.insert(name.to_owned(), Macro { has_parameters, text, header });
+                result.macros.insert(name, Macro { has_parameters, text, header });
             } else if let Some(name) = line.strip_prefix("#undef ") {
                 result.macros.remove(name);
             } else {
@@ -87,24 +87,30 @@ impl Preprocessed {
         result
     }
 
-    /// Drops what is known about the other headers' code and macros.
-    pub(super) fn reduced_to(mut self, header: &str) -> Self {
-        self.shipped.retain(|path, _| path == header);
-        let own = self
-            .macros
-            .into_iter()
-            .filter(|(_, defined)| defined.header.as_deref() == Some(header));
-        Self { macros: own.collect(), shipped_code: String::new(), ..self }
+    /// Returns what this output shows about a header that was preprocessed alone.
+    pub(super) fn header(&self, path: &str) -> Header {
+        let own_macros =
+            self.macros.iter().filter(|(_, defined)| defined.header.as_deref() == Some(path));
+        Header {
+            attempts: Vec::new(),
+            includes: self.shipped.keys().filter(|other| *other != path).cloned().collect(),
+            own_code: self.code_of(path),
+            own_macros: own_macros
+                .map(|(name, defined)| (name.to_string(), defined.text.to_owned()))
+                .collect(),
+        }
     }
 
-    /// Whether `header` has the same code and macros here as in `alone`, which is reduced to it.
-    pub(super) fn agrees_with(&self, alone: &Self, header: &str) -> bool {
-        let digest = |output: &Self| Some(output.shipped.get(header)?.clone().finalize());
-
-        digest(self) == digest(alone)
-            && alone.macros.iter().all(|(name, own)| {
-                self.macros.get(name).is_some_and(|other| other.text == own.text)
+    /// Whether a header has the same code and macros here as it has alone.
+    pub(super) fn agrees_with(&self, path: &str, alone: &Header) -> bool {
+        self.code_of(path) == alone.own_code
+            && alone.own_macros.iter().all(|(name, text)| {
+                self.macros.get(name.as_str()).is_some_and(|defined| defined.text == text)
             })
+    }
+
+    fn code_of(&self, path: &str) -> String {
+        self.shipped.get(path).map(|code| hex::encode(code.clone().finalize())).unwrap_or_default()
     }
 
     /// Returns each parameter that is declared as an array with a length: the name of its function,
@@ -144,18 +150,18 @@ impl Preprocessed {
     ///
     /// The compiler decides which of them are. This only leaves out the macros that would derail it,
     /// such as one that opens a brace.
-    pub(super) fn possible_constants(&self) -> BTreeMap<&str, &Macro> {
+    pub(super) fn possible_constants(&self) -> BTreeMap<&str, &Macro<'a>> {
         let mut verdicts = HashMap::new();
         let shipped = self.macros.iter().filter(|(_, defined)| defined.header.is_some());
         shipped
             .filter(|(_, defined)| !defined.has_parameters && !defined.text.is_empty())
             .filter(|(name, _)| self.may_be_in_constant(name, MAX_EXPANSION_DEPTH, &mut verdicts))
-            .map(|(name, defined)| (name.as_str(), defined))
+            .map(|(name, defined)| (*name, defined))
             .collect()
     }
 
-    fn may_be_in_constant<'a>(
-        &'a self,
+    fn may_be_in_constant(
+        &self,
         word: &'a str,
         depth: usize,
         verdicts: &mut HashMap<&'a str, bool>,
@@ -174,7 +180,7 @@ impl Preprocessed {
         // A macro may mention itself.
         verdicts.insert(word, true);
         let mut open_parentheses = 0;
-        let mut tokens = TOKEN.find_iter(&defined.text).map(|token| token.as_str());
+        let mut tokens = TOKEN.find_iter(defined.text).map(|token| token.as_str());
         let has_only_harmless_tokens = tokens.all(|token| {
             open_parentheses += i32::from(token == "(") - i32::from(token == ")");
             match token.as_bytes() {
