@@ -324,8 +324,9 @@ impl Draft {
         {
             self.line(&format!("epoch = {epoch}  # an epoch can never be lowered"));
             self.to_do.push(format!(
-                "check the version before you release: package.epoch is set to {epoch}, because apt \
-                 would otherwise prefer the distribution's {package}, and an epoch can never be lowered"
+                "check the version before you release: package.epoch is set to {epoch}, because \
+                 apt would otherwise prefer the distribution's {package}, and an epoch can never \
+                 be lowered"
             ));
         }
     }

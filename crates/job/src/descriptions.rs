@@ -15,7 +15,8 @@ pub const MAX_DESCRIPTION_BYTES: usize = 15 << 20;
 
 /// Identifies the packages that a description is of. It can be used as a file name.
 ///
-/// It consists of the SHA-256 digest of the first package, and a digest of all the packages' digests.
+/// It consists of the SHA-256 digest of the first package, and a digest of all the packages'
+/// digests.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct DescriptionKey(String);

@@ -148,7 +148,8 @@ impl Elf {
         Ok(None)
     }
 
-    /// Reads a file's contents with all its dynamic symbols. Returns `None` if it is not an ELF file.
+    /// Reads a file's contents with all its dynamic symbols. Returns `None` if it is not an ELF
+    /// file.
     pub fn from_bytes(bytes: &[u8]) -> Result<Option<Self>> {
         Self::parse(bytes.get(..5).unwrap_or_default(), bytes, Symbols::All)
     }

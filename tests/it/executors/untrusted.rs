@@ -33,12 +33,12 @@ fn nothing_that_was_tampered_with_is_published() {
 #[test]
 fn a_job_gets_and_stores_abi_descriptions_through_the_daemon() {
     let library = Library::with_executor(r#"exec "$@""#);
-    library.push("Add a flag", "echo '#define TINY_FLAG FROM_BUILD' >>tiny.h");
-    library.set("project.tiny.build", "env.CPPFLAGS = '-DFROM_BUILD=1'");
+    library.push("Add a flag", "echo '#define TINY_FLAG FROM_ENV' >>tiny.h");
+    library.set("project.tiny.build", "env.CPPFLAGS = '-DFROM_ENV=1'");
     library.release("");
     assert_eq!(library.sh("ls state/abi/tiny | wc -l"), "1");
 
     // Only the stored description has the old value.
-    library.edit("config.toml", "FROM_BUILD=1", "FROM_BUILD=2");
+    library.edit("config.toml", "FROM_ENV=1", "FROM_ENV=2");
     library.run("release --force").exits(1).stderr_has("its value changed from 1 to 2");
 }

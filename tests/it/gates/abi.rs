@@ -162,7 +162,7 @@ fn an_accepted_break_does_not_cover_another_break_in_a_promotion() {
 #[test]
 fn a_promotion_compares_the_headers_by_their_stored_descriptions() {
     let tiny = Tiny::new();
-    tiny.set("apt", "keep = 1");
+    tiny.append("config.toml", "[apt]\nkeep = 1\n");
     tiny.append("lib/tiny.h", "#define TINY_FLAG 1\n");
     tiny.release();
     tiny.json("promote 1918 --to stable");

@@ -12,8 +12,12 @@ fn missing_debug_info_stops_the_release_until_it_is_accepted_and_then_skips_the_
     tiny.edit("lib/build.sh", "cc -s", "cc -g1");
     assert_check(&tiny.rejected_release(), "types", "failed", &["too little debug info"]);
     tiny.run("release --accept-abi-break").ok();
-    tiny.edit("lib/tiny.h", "int x;", "int x; long more;");
+    tiny.append("lib/tiny.c", "int tiny_more(void) { return 1; }\n");
     assert_check(&tiny.release(), "types", "skipped", &["too little debug info"]);
+
+    // The headers are still compared.
+    tiny.edit("lib/tiny.h", "int x;", "int x; long more;");
+    assert_check(&tiny.rejected_release(), "types", "failed", &["struct point"]);
 }
 
 #[test]

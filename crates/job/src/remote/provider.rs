@@ -66,10 +66,13 @@ impl InputProvider {
         }
     }
 
-    /// Lets a job that runs the ABI gates store the descriptions of its release and its baseline. No
-    /// other job may influence what later releases are compared with.
+    /// Lets a job that runs the ABI gates store the descriptions of its release and its baseline.
+    /// No other job may influence what later releases are compared with.
     pub(crate) fn expect(&mut self, request: &JobRequest) {
-        let compares_abi = matches!(request, JobRequest::Verify { gates, .. } if gates.iter().any(|gate| gate == SYMBOLS));
+        let compares_abi = match request {
+            JobRequest::Verify { gates, .. } => gates.iter().any(|gate| gate == SYMBOLS),
+            _ => false,
+        };
         self.allowed_descriptions = if compares_abi { 2 } else { 0 };
     }
 

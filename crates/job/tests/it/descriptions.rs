@@ -13,14 +13,14 @@ use crate::prebuilt::Prebuilt;
 fn a_baseline_is_compared_by_its_stored_description() {
     let mut library = Library::new();
     library.set("verify", "install = false");
-    library.append("lib/tiny.h", "#define TINY_FLAG FROM_BUILD\n");
-    library.set("build", "env.CPPFLAGS = \"-DFROM_BUILD=1\"");
+    library.append("lib/tiny.h", "#define TINY_FLAG FROM_ENV\n");
+    library.set("build", "env.CPPFLAGS = \"-DFROM_ENV=1\"");
     library.release();
     assert_eq!(library.sh("ls state/abi | wc -l"), "1");
 
     // Neither the old flags nor the old debug info can be had any more.
     library.drop_debug_packages_from_baseline();
-    library.edit("config.toml", "FROM_BUILD=1", "FROM_BUILD=2");
+    library.edit("config.toml", "FROM_ENV=1", "FROM_ENV=2");
     library.edit("lib/tiny.c", "int tiny_old(void)", "double tiny_old(void)");
     library.rejected_release().assert_failed("types", &["macro TINY_FLAG", "tiny_old"]);
 }

@@ -90,9 +90,8 @@ fn headers_that_cannot_be_included_together_are_each_compared() {
 fn headers_get_the_flags_of_pkg_config_cmake_and_the_build() {
     let mut library = Library::new();
     library.set("verify", "install = false");
-    library.set("build", "env.CPPFLAGS = \"-DFROM_BUILD=100\"");
-    let header =
-        "#include <inner.h>\n#define TINY_SUM (FROM_PC + FROM_CMAKE + FROM_BUILD + INNER)\n";
+    library.set("build", "env.CPPFLAGS = \"-DFROM_ENV=100\"");
+    let header = "#include <inner.h>\n#define TINY_SUM (FROM_PC + FROM_CMAKE + FROM_ENV + INNER)\n";
     ship_headers(&library, &[("outer.h", header), ("deep/er/inner.h", "#define INNER 1000\n")]);
     library.ship(
         "$LIBDIR/pkgconfig/tiny.pc",
@@ -159,7 +158,7 @@ fn a_function_of_a_private_header_counts_only_if_the_library_chooses_its_exports
         }
         library.release();
 
-        library.sh("sed -i 's/get(int key/get(double key/; s/table_size/table_length/' lib/table.? lib/tiny.c");
+        library.sh("cd lib; sed -i 's/get(int/get(double/; s/table_size/table_length/' *.[ch]");
         if hides_functions {
             let report = library.rejected_release();
             report.assert_failed("symbols", &["table_size"]);

@@ -126,10 +126,11 @@ impl Build {
         Some(source.read().ok()?.expose().to_owned())
     }
 
-    /// Returns the variables of `env` that select the compiler and the headers that it finds. Secret
-    /// values are left out.
+    /// Returns the variables of `env` that select the compiler and the headers that it finds.
+    /// Secret values are left out.
     pub fn compiler_variables(&self) -> Vec<(String, String)> {
-        const NAMES: &str = "CC CXX CPPFLAGS CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH PKG_CONFIG_PATH LD_LIBRARY_PATH";
+        const NAMES: &str = "CC CXX CPPFLAGS CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH \
+            PKG_CONFIG_PATH LD_LIBRARY_PATH";
         let variables = self.env.iter().filter(|(name, source)| {
             NAMES.split(' ').any(|known| known == name.as_str()) && !is_secret(name, source)
         });

@@ -119,9 +119,7 @@ pub(crate) struct Record {
     pub has_virtual_destructor: bool,
     pub has_methods: bool,
     pub has_public_data: bool,
-    /// Whether the constructors are private, so that only the library can create or extend the
-    /// class.
-    pub is_sealed: bool,
+
     /// The number of constructors with which a program could create or copy the class. It is `None`
     /// if the compiler generates any of them.
     pub constructors: Option<usize>,
@@ -210,7 +208,8 @@ impl Shape {
 enum Style {
     AsDeclared,
     WithoutTypedefs,
-    /// For a type within a signature. A function is only called "a function", to bound the recursion.
+    /// For a type within a signature. A function is only called "a function", to bound the
+    /// recursion.
     InSignature,
 }
 

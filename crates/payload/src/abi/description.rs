@@ -88,8 +88,17 @@ pub struct Constant {
     pub value: i128,
     /// The path of the defining header.
     pub header: String,
-    /// The replacement text, if the constant is a macro.
-    pub definition: Option<String>,
+    pub kind: ConstantKind,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub enum ConstantKind {
+    /// A macro with this replacement text.
+    Macro(String),
+    /// An enumerator of an unnamed enum.
+    Enumerator,
+    /// A `const` or `constexpr` variable.
+    Variable,
 }
 
 impl Header {

@@ -16,4 +16,6 @@ pub mod dwarf;
 pub mod exports;
 
 pub use corpus::Corpus;
-pub use description::{Attempt, Constant, Description, Header, HeaderInputs, Headers, Language};
+pub use description::{
+    Attempt, Constant, ConstantKind, Description, Header, HeaderInputs, Headers, Language,
+};

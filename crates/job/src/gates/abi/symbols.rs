@@ -57,7 +57,8 @@ impl Comparison<'_> {
         }
     }
 
-    /// Returns the removed templates and virtual tables of which programs have no copy of their own.
+    /// Returns the removed templates and virtual tables of which programs have no copy of their
+    /// own.
     pub(super) fn lost_copies<'e>(&self, old: &'e Elf, new: &Elf) -> Result<Vec<&'e Symbol>> {
         if !self.inspection.request.has_build_environment {
             return Ok(Vec::new());

@@ -126,7 +126,8 @@ impl<'a> TypesGate<'a> {
         if new_files.is_empty() && old_files.values().any(|header| compiled(&header)) {
             self.breaks.insert(format!("every header{NOT_COMPILED_SUFFIX}"));
             let message = format!(
-                "the headers of {old_version} cannot be compared, because the new packages have none"
+                "the headers of {old_version} cannot be compared, because the new packages have \
+                 none"
             );
             self.findings.fail(Diagnostic::new(message).hint("make the build install the headers"));
             return;
@@ -145,7 +146,8 @@ impl<'a> TypesGate<'a> {
                         ""
                     };
                     let message = format!(
-                        "{name} no longer compiles alone{manner}, as it did in {old_version}: {error}"
+                        "{name} no longer compiles alone{manner}, as it did in {old_version}: \
+                         {error}"
                     );
                     let hint = "make the header include everything that it uses";
                     self.findings.fail(Diagnostic::new(message).hint(hint));

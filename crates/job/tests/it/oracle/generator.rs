@@ -276,7 +276,8 @@ impl Interface {
         if self.is_cpp {
             let mut calls = self.virtuals.iter().map(|(id, name)| format!("l->{name}() == {id}"));
             text += &format!(
-                "int notify_all(void *listener) {{ Listener *l = (Listener *)listener; return {}; }}\n",
+                "int notify_all(void *listener) {{ \
+                 Listener *l = (Listener *)listener; return {}; }}\n",
                 calls.join(" && ")
             );
         }
@@ -353,7 +354,8 @@ impl Structure {
         let start = |name: &str, rest: &str| {
             let pointer = self.parameter(number);
             format!(
-                "{name}{number}({pointer}list{rest}) {{ struct s{number} *s = (struct s{number} *)list + 1;"
+                "{name}{number}({pointer}list{rest}) {{ \
+                 struct s{number} *s = (struct s{number} *)list + 1;"
             )
         };
         let for_each_probe = |statement: &dyn Fn(&str, &str) -> String| {
@@ -396,7 +398,8 @@ impl Structure {
     /// The list is aligned to 8 bytes but not to 16, and unused bytes are not zero.
     fn checks(&self, number: usize) -> String {
         let mut text = format!(
-            "{{ static struct {{ long first; struct s{number} list[8]; }} __attribute__((aligned(16))) room;\n\
+            "{{ static struct {{ long first; struct s{number} list[8]; }} \
+             __attribute__((aligned(16))) room;\n\
              struct s{number} *list = room.list, *s = list + 1;\n"
         );
         let mut reset = "memset(&room, 0xa5, sizeof room);".to_owned();
@@ -415,7 +418,8 @@ impl Structure {
                     text += &format!("CHECK(pass{number}(*s, {ids}) == s->{place});\n");
                 }
                 text += &format!(
-                    "{reset} {{ long double stored = set{number}(list, {ids}); CHECK(stored == s->{place}); }}\n"
+                    "{reset} {{ long double stored = set{number}(list, {ids}); \
+                     CHECK(stored == s->{place}); }}\n"
                 );
             }
         }

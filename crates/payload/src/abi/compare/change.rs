@@ -89,8 +89,10 @@ pub(super) struct Report {
     pub allowed: BTreeSet<String>,
     /// The names that `verify.ignore` has excluded from the comparison.
     pub exempted: BTreeSet<String>,
-    /// The names of the old typedefs and enumerators that have been compared.
+    /// The names of the old typedefs that have been compared.
     pub compared: HashSet<String>,
+    /// The old enumerators that have been compared, with their values.
+    pub enumerators: HashSet<(String, i128)>,
     /// The classes that are passed by value, but that the debug info only declares.
     pub passed: HashSet<String>,
     /// For each old structure or enum that has been compared, whether its counterpart ever had the
@@ -124,6 +126,7 @@ impl Report {
         self.allowed.extend(other.allowed);
         self.exempted.extend(other.exempted);
         self.compared.extend(other.compared);
+        self.enumerators.extend(other.enumerators);
         self.passed.extend(other.passed);
         for (name, has_kept_name) in other.has_kept_name {
             *self.has_kept_name.entry(name).or_default() |= has_kept_name;

@@ -98,7 +98,8 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Whether every constructor of an old class is in a library, so that programs have none inline.
+    /// Whether every constructor of an old class is in a library, so that programs have none
+    /// inline.
     pub(super) fn exports_all_constructors(&self, class: &Type, record: &Record) -> bool {
         let Some(declared) = record.constructors else { return false };
         let exported = self.old_constructors.get_or_init(|| {

@@ -291,7 +291,8 @@ impl<'a> Comparison<'a> {
     }
 
     /// Whether the types are two different types that both releases have, as when two handles
-    /// change places. A renamed type does not count, because each release has only one of its names.
+    /// change places. A renamed type does not count, because each release has only one of its
+    /// names.
     fn is_other_type(&self, pair: Pair) -> bool {
         let before = self.old.underlying(pair.old);
         let after = self.new.underlying(pair.new);

@@ -3,13 +3,14 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use debwright_base::text::join_truncated;
+use itertools::Itertools;
 
 use super::change::{Effect, Report};
 use super::comparison::Context;
 use super::names;
 use super::shipped::identifiers;
 use crate::abi::corpus::{MAX_DEPTH, Shape, unqualified};
-use crate::abi::description::{Constant, Headers};
+use crate::abi::description::{Constant, ConstantKind, Headers};
 
 /// A constant whose value has changed.
 struct Changed<'a> {
@@ -17,22 +18,32 @@ struct Changed<'a> {
     value: i128,
     /// Whether it is a macro whose own text is unchanged.
     has_same_definition: bool,
+    /// Whether its header has gained constants.
+    has_new_siblings: bool,
 }
 
 /// Adds the changed constants to the report. The enumerators in `compared` are left out.
-pub(super) fn compare(context: &Context, compared: &HashSet<String>, report: &mut Report) {
+pub(super) fn compare(context: &Context, compared: &HashSet<(String, i128)>, report: &mut Report) {
     let old = &context.old.description.headers;
     let new = &context.new.description.headers;
-    let old_enumerators = enumerators(old);
+
     let new_enumerators = enumerators(new);
+
+    let added = new.constants.iter().filter(|(name, _)| !old.constants.contains_key(*name));
+    let extended_headers: HashSet<_> =
+        added.flat_map(|(_, constants)| constants).map(|constant| &constant.header).collect();
 
     let mut changed = BTreeMap::new();
     let mut removed = Vec::new();
     for (name, constants) in &old.constants {
         for constant in constants {
             // A macro that names an enumerator is compared with the enum.
-            let is_enumerator = constant.definition.as_ref().is_none_or(|text| text == name);
-            if is_enumerator && compared.contains(&unqualified(name)) {
+            let is_enumerator = match &constant.kind {
+                ConstantKind::Macro(text) => text == name,
+                ConstantKind::Enumerator => true,
+                ConstantKind::Variable => false,
+            };
+            if is_enumerator && compared.contains(&(unqualified(name), constant.value)) {
                 continue;
             }
             let candidates = new.constants.get(name).map_or(&[][..], Vec::as_slice);
@@ -44,10 +55,15 @@ pub(super) fn compare(context: &Context, compared: &HashSet<String>, report: &mu
                 Some(value) if is_same_value(constant.value, value) => {}
                 Some(value) => {
                     let has_same_definition =
-                        successor.is_some_and(|other| other.definition == constant.definition);
+                        successor.is_some_and(|other| other.kind == constant.kind);
                     changed.insert(
                         name.as_str(),
-                        Changed { old: constant, value, has_same_definition },
+                        Changed {
+                            old: constant,
+                            value,
+                            has_same_definition,
+                            has_new_siblings: extended_headers.contains(&constant.header),
+                        },
                     );
                 }
                 None => removed.push(name.clone()),
@@ -61,8 +77,8 @@ pub(super) fn compare(context: &Context, compared: &HashSet<String>, report: &mu
 
     let mut exemptions = Exemptions { context, changed: &changed, known: HashMap::new() };
     // An enumerator's own change is judged with its enum, so it excuses the macros that use it.
-    for (name, value) in old_enumerators {
-        if new_enumerators.get(name).is_some_and(|new_value| *new_value != value) {
+    for (name, value) in compared {
+        if new_enumerators.get(name.as_str()).is_some_and(|new_value| new_value != value) {
             exemptions.known.insert(name, true);
         }
     }
@@ -73,7 +89,11 @@ pub(super) fn compare(context: &Context, compared: &HashSet<String>, report: &mu
         } else if is_growing_count(name, change) {
             report.allowed.insert(format!("{name} {line}, which is allowed for a count"));
         } else if !exemptions.is_exempt(name, MAX_DEPTH) {
-            let kind = if change.old.definition.is_some() { "macro" } else { "constant" };
+            let kind = if matches!(change.old.kind, ConstantKind::Macro(_)) {
+                "macro"
+            } else {
+                "constant"
+            };
             let lines = vec![(format!("its value {line}"), Effect::Value)];
             report.add(format!("{kind} {name}"), Some(&change.old.header), lines);
         }
@@ -97,7 +117,9 @@ fn enumerators(headers: &Headers) -> HashMap<&str, i128> {
 }
 
 fn is_growing_count(name: &str, change: &Changed) -> bool {
-    (0..change.value).contains(&change.old.value) && names::is_count(name)
+    (0..change.value).contains(&change.old.value)
+        && names::is_count(name)
+        && (change.has_new_siblings || !names::marks_end(name))
 }
 
 /// Decides which changed constants are no break.
@@ -122,16 +144,20 @@ impl<'a> Exemptions<'a> {
             || (names::is_feature_test(name) && (change.old.value, change.value) == (0, 1))
             || is_growing_count(name, change);
 
-        if !is_exempt && change.has_same_definition && depth > 0 {
-            let definition = change.old.definition.as_deref().unwrap_or_default();
+        if !is_exempt
+            && change.has_same_definition
+            && depth > 0
+            && let ConstantKind::Macro(definition) = &change.old.kind
+        {
             let causes: Vec<_> = identifiers(definition)
                 .filter(|used| self.changed.contains_key(used) || self.known.contains_key(used))
                 .collect();
-            // The version of a dependency is not among the constants, because its header is not shipped.
-            let uses_other_version = identifiers(definition)
-                .any(|used| !constants.contains_key(used) && names::is_version(used, &|_| true));
+            // The macro may be another name for a dependency's version, whose header is not shipped.
+            let is_other_version = identifiers(definition).exactly_one().is_ok_and(|used| {
+                !constants.contains_key(used) && names::is_version(used, &|_| true)
+            });
             self.known.insert(name, false);
-            is_exempt = (uses_other_version || !causes.is_empty())
+            is_exempt = (is_other_version || !causes.is_empty())
                 && causes.into_iter().all(|cause| self.is_exempt(cause, depth - 1));
         }
         self.known.insert(name, is_exempt);

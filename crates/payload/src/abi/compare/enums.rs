@@ -14,7 +14,7 @@ impl Comparison<'_> {
         new: &[(String, i128)],
         enum_name: &str,
     ) -> Vec<Line> {
-        self.report.compared.extend(old.iter().map(|(name, _)| name.clone()));
+        self.report.enumerators.extend(old.iter().cloned());
         if old == new {
             return Vec::new();
         }

@@ -4,6 +4,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
+use debwright_base::text::join_truncated;
+use itertools::Itertools;
 
 use super::change::{Effect, Report};
 use super::comparison::{Comparison, Context, Visibility, typeinfo_classes};
@@ -20,8 +22,8 @@ pub(super) fn compare(
     let context = comparison.context;
     comparison.compare_definitions(libraries)?;
     let mut report = comparison.finish()?;
-    let mut compared = std::mem::take(&mut report.compared);
-    compared.extend(libraries.values().flat_map(|library| library.compared.iter().cloned()));
+    let mut compared = std::mem::take(&mut report.enumerators);
+    compared.extend(libraries.values().flat_map(|library| library.enumerators.iter().cloned()));
     constants::compare(context, &compared, &mut report);
 
     let mut owners = None;
@@ -75,6 +77,13 @@ impl<'a> Comparison<'a> {
             self.report.add(format!("type {}", before.name), header, lines);
         }
         self.report_replaced_exceptions(&removed);
+        let is_listed = |name: &&String| !name.contains('<');
+        let names = removed.iter().map(|id| &self.old.corpus.types[*id].name).filter(is_listed);
+        let names = names.unique().cloned().collect_vec();
+        if !names.is_empty() {
+            let names = join_truncated(&names, ", ");
+            self.report.allowed.insert(format!("the headers no longer define {names}"));
+        }
         Ok(())
     }
 
@@ -102,7 +111,8 @@ impl<'a> Comparison<'a> {
     /// program has its own copy of such a class's code.
     ///
     /// Debug info does not show every use: C++ code can read a public member or call a virtual
-    /// function without the class being mentioned. A plain structure may also be for a kernel driver.
+    /// function without the class being mentioned. A plain structure may also be for a kernel
+    /// driver.
     fn is_only_for_programs(&self, id: TypeId) -> bool {
         let defined = self.old.underlying(id);
         let Shape::Record(record) = &defined.shape else { return false };

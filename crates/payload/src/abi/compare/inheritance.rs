@@ -84,10 +84,16 @@ impl<'a> Comparison<'a> {
     ) -> Result<Vec<Line>> {
         let old_layout = self.old.layouts[old.0];
         let new_layout = self.new.layouts[new.0];
-        let before = Table::of(self.old, old.1);
-        let after = Table::of(self.new, new.1);
         // A change in a base's own functions is reported for the base.
         let has_same_bases = direct_bases(self.old, old.1) == direct_bases(self.new, new.1);
+        let places = |record: &'a Record| {
+            record.virtuals.iter().map(|function| (function.slot, &function.symbol))
+        };
+        let is_unchanged = has_same_bases && places(old.1).eq(places(new.1));
+        // The inherited functions take time to collect, and matter only if something has changed.
+        let depth = if is_unchanged { 1 } else { MAX_DEPTH };
+        let before = Table::of(self.old, old.1, depth);
+        let after = Table::of(self.new, new.1, depth);
         let is_reported = |is_own: bool| is_own || !has_same_bases;
         let lengths = old_layout.slots.zip(new_layout.slots);
 
@@ -112,8 +118,8 @@ impl<'a> Comparison<'a> {
             }
         }
 
-        // A function at the end of the table is missing only from the programs' own subclasses.
-        let has_grown = lengths.is_some_and(|(from, to)| to > from) && !old.1.is_sealed;
+        // Even a function at the end of the table is missing from the programs' own subclasses.
+        let has_grown = lengths.is_some_and(|(from, to)| to > from);
         let has_moves = lines.iter().any(|(_, effect)| *effect == Effect::Virtual);
         let mut inserted = Vec::new();
         for (slot, (function, is_own)) in &after.functions {
@@ -153,7 +159,8 @@ impl<'a> Comparison<'a> {
 }
 
 impl<'a> Table<'a> {
-    fn of(side: &Side<'a>, class: &'a Record) -> Self {
+    /// Collects the functions of up to `classes` classes: the class itself, and then its bases.
+    fn of(side: &Side<'a>, class: &'a Record, classes: usize) -> Self {
         let base_of = |record: &&'a Record| match &side
             .underlying(primary_base(record, &side.layouts)?)
             .shape
@@ -162,8 +169,7 @@ impl<'a> Table<'a> {
             _ => None,
         };
         let mut functions = BTreeMap::new();
-        for (depth, record) in
-            std::iter::successors(Some(class), base_of).take(MAX_DEPTH).enumerate()
+        for (depth, record) in std::iter::successors(Some(class), base_of).take(classes).enumerate()
         {
             for function in &record.virtuals {
                 functions.entry(function.slot).or_insert((function, depth == 0));

@@ -1,7 +1,6 @@
 //! Flattens a structure's members into one list, and compares two such lists.
 
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::ops::Range;
 
 use super::comparison::Side;
 use super::names::is_reserved;
@@ -124,11 +123,12 @@ fn add_members(
     }
 }
 
-/// Compares the members of two versions of a structure. New members may start in the range `free`.
+/// Compares the members of two versions of a structure. Holes before the offset `free_until` may be
+/// filled.
 pub(super) fn compare<'a>(
     old: &'a [FlatMember],
     new: &'a [FlatMember],
-    free: &Range<u64>,
+    free_until: u64,
 ) -> Difference<'a> {
     let mut difference = Difference::default();
     let by_name = |members: &'a [FlatMember]| -> HashMap<&str, &FlatMember> {
@@ -172,8 +172,7 @@ pub(super) fn compare<'a>(
 
     let reserved = ReservedSpace::of(old);
     difference.check_bit_fields(&reserved);
-    added.retain(|offset, _| !free.contains(offset));
-    let added = added.values().flat_map(|list| list.iter().rev().copied());
+    let added = added.range(free_until..).flat_map(|(_, list)| list.iter().rev().copied());
     difference.check_added(&reserved, added);
     // Moves come last, because they are the effects of the other changes.
     difference.breaks.extend(moved);

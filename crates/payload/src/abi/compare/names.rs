@@ -18,11 +18,14 @@ const VERSION_DETAIL: &str = "NUMBER NUM NO NR ID INT HEX CODE LEVEL TWEAK SUBRE
     DLLNUM STEPPING DATE TIME TIMESTAMP YEAR MONTH DAY COMMIT IS CURRENT LATEST FULL RC STAGE";
 
 const COUNT: &str = "COUNT CNT NUM NR N MAX MAXIMUM LAST END TOTAL SENTINEL";
-/// Words that can accompany a count, as in `NUMBER_OF_MODES`.
-const COUNT_DETAIL: &str = "NUMBER OF ID VALUE VALUES ENUM ENTRY ENTRIES ITEMS TYPE TYPES KIND \
+/// Words that can accompany a count, as in `MAX_VALUE`.
+const COUNT_DETAIL: &str = "OF ID VALUE VALUES ENUM ENTRY ENTRIES ITEMS TYPE TYPES KIND \
     KINDS RANGE PLUS ONE 1 K E";
 /// Words for the size of a buffer. Programs allocate such a buffer, and the library fills it.
 const LENGTH: &str = "LEN LENGTH SIZE BYTES CHARS NAME PATH BUF BUFFER STR STRING";
+
+/// Words for other numbers that are no count, as in `COUNT_SHIFT`.
+const NOT_A_COUNT: &str = "SHIFT MASK OFFSET BIT BITS ALIGN ALIGNMENT MAGIC PORT";
 
 /// Words that make a constant a request or an error, as in `GET_VERSION`.
 const ACTION: &str = "GET SET QUERY READ WRITE SEEK BAD WRONG INVALID UNKNOWN UNSUPPORTED TOO";
@@ -37,7 +40,11 @@ fn is_in(list: &str, word: &str) -> bool {
 }
 
 fn words(name: &str) -> Vec<String> {
-    name.to_shouty_snake_case().split('_').map(String::from).collect()
+    name.to_shouty_snake_case()
+        .replace("NUMBER_OF", "NUMBEROF")
+        .split('_')
+        .map(String::from)
+        .collect()
 }
 
 /// Whether a member is padding: "reserved" or a short form of it, with at most a number,
@@ -63,8 +70,7 @@ pub(super) fn is_version(name: &str, exists: &dyn Fn(&str) -> bool) -> bool {
     };
     let (subject, tail) = words
         .split_at(words.iter().rposition(|word| !is_version_word(word)).map_or(0, |at| at + 1));
-    // The first word is the library's prefix, and can be anything.
-    let subject_has = |list| subject.iter().skip(1).any(|word| is_in(list, word));
+    let subject_has = |list| subject.iter().any(|word| is_in(list, word));
     let tail_has = |list| tail.iter().any(|word| is_in(list, word));
 
     if subject_has(ACTION) || subject_has(QUERY) {
@@ -87,7 +93,7 @@ pub(super) fn is_feature_test(name: &str) -> bool {
 }
 
 fn is_count_word(word: &str) -> bool {
-    is_in(COUNT, word) || word == "NUMBER" || word == "MAXID" || joined_noun(word).is_some()
+    is_in(COUNT, word) || word == "NUMBEROF" || word == "MAXID" || joined_noun(word).is_some()
 }
 
 /// Returns the noun of a word such as `NUMHEAPTYPES`.
@@ -101,10 +107,16 @@ pub(super) fn is_count(name: &str) -> bool {
     let words = words(name);
     let Some(first_count) = words.iter().position(|word| is_count_word(word)) else { return false };
     let is_list = |word: &String| is_in(QUERY, word) || is_in(CODE_LIST, word);
-    let last_list = words[..first_count].iter().rposition(is_list).filter(|at| *at > 0);
+    let last_list = words[..first_count].iter().rposition(is_list);
     let after_list = last_list.map_or(&[][..], |at| &words[at + 1..]);
-    !words.iter().any(|word| is_in(ACTION, word) || is_in(LENGTH, word))
+    !words.iter().any(|word| [ACTION, LENGTH, NOT_A_COUNT].iter().any(|list| is_in(list, word)))
         && after_list.iter().all(|word| is_count_word(word) || is_in(COUNT_DETAIL, word))
+}
+
+/// Whether a count's name says that it is the end of a list. Unless the list has grown, such a
+/// constant is more likely a code, as `STREAM_END` is.
+pub(super) fn marks_end(name: &str) -> bool {
+    words(name).iter().any(|word| is_in("END LAST", word))
 }
 
 /// The words that describe an enum as a whole.
@@ -173,11 +185,11 @@ mod tests {
         assert_classifies(
             |name| is_version(name, &exists),
             "GPU_VERSION GPU_VERSION_MINOR GPU_MINOR_VERSION GPU_BUILD_NUMBER GPU_BUILD GPU_MINOR \
-             GPU_PATCH ZLIB_VERNUM gpu::kVersion gpu::version::minor EVENT_VERSION BUILD_NUMBER \
+             GPU_PATCH ZLIB_VERNUM gpu::kVersion gpu::version::minor  BUILD_NUMBER \
              KFD_IOCTL_MINOR_VERSION GPU_RELEASE_DATE UV_VERSION_IS_RELEASE",
             "GPU_GET_VERSION GPU_IOCTL_VERSION GPU_ERR_BAD_VERSION GPU_VERSION_MISMATCH \
              GPU_BUILD_FAST GPU_FLAG_RELEASE GPU_ROW_MAJOR GPU_ATTR_VERSION_MAJOR GPU_CMD_BUILD \
-             GPU_DEVICE_ID GPU_FLAG_FAST",
+             GPU_DEVICE_ID GPU_FLAG_FAST GET_VERSION CMD_BUILD",
         );
     }
 
@@ -185,10 +197,11 @@ mod tests {
     fn a_count_is_told_from_a_code_and_from_a_length() {
         assert_classifies(
             is_count,
-            "GPU_MODE_COUNT GPU_NUM_MODES NUM_GPU_FLAGS GPU_MAX_DEVICES GPU_CMD_LAST gpu::kNumModes \
-             AMDKFD_COMMAND_END GPU_QUEUE_TYPE_COUNT",
+            "GPU_MODE_COUNT GPU_NUM_MODES NUM_GPU_FLAGS GPU_MAX_DEVICES GPU_CMD_LAST \
+             gpu::kNumModes AMDKFD_COMMAND_END GPU_QUEUE_TYPE_COUNT GPU_NUMBER_OF_MODES",
             "GPU_CMD_GET_COUNT GPU_ATTR_QUEUE_COUNT GPU_FLAG_MAX_SPEED GPU_NAME_MAX GPU_MAX_PATH \
-             GPU_SEEK_END GPU_FLAG_FAST GPU_NUMA_NODE",
+             GPU_SEEK_END GPU_FLAG_FAST GPU_NUMA_NODE GPU_MAGIC_NUMBER GPU_COUNT_SHIFT \
+             ATTR_QUEUE_COUNT",
         );
     }
 

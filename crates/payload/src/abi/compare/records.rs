@@ -1,7 +1,6 @@
 //! Compares two versions of a structure, class or union.
 
 use std::collections::HashSet;
-use std::ops::Range;
 
 use anyhow::Result;
 use debwright_base::text::join_truncated;
@@ -27,21 +26,14 @@ impl<'a> Comparison<'a> {
         let old_members = members::flatten(self.old, old.0, &|_| false);
         let new_members = members::flatten(self.new, new.0, &|_| false);
 
-        // Programs cannot allocate a sealed class, so it may grow at its end.
-        let may_grow = old.1.is_sealed && after.bits >= before.bits;
-        let ends = old_members.iter().map(|member| member.offset.saturating_add(member.bits));
-        let end = ends.max().unwrap_or(0);
         // A hole may be filled if the library initialises every object. The padding at the end may
         // not, because a program's subclass can keep its own members there.
-        let is_initialised_by_library =
-            old.1.is_sealed || self.context.exports_all_constructors(before, old.1);
-        let start = if is_initialised_by_library { 0 } else { end };
-        let free = &(start..if may_grow { u64::MAX } else { end });
+        let ends = old_members.iter().map(|member| member.offset.saturating_add(member.bits));
+        let fills_holes =
+            before.bits == after.bits && self.context.exports_all_constructors(before, old.1);
+        let free_until = if fills_holes { ends.max().unwrap_or(0) } else { 0 };
 
-        let mut lines = Vec::new();
-        if !may_grow {
-            lines.extend(size_change(before, after));
-        }
+        let mut lines: Vec<_> = size_change(before, after).into_iter().collect();
         let alignments = self.old.layouts[old.0].alignment.zip(self.new.layouts[new.0].alignment);
         if let Some((from, to)) = alignments.filter(|(from, to)| from.differs_from(*to)) {
             let line = format!("its alignment changed from {} to {} bytes", from.bytes, to.bytes);
@@ -49,12 +41,13 @@ impl<'a> Comparison<'a> {
         }
 
         let (mut member_lines, from_reserved) =
-            self.compare_members(&old_members, &new_members, free, name)?;
+            self.compare_members(&old_members, &new_members, free_until, name)?;
         if lines.is_empty() && !member_lines.is_empty() {
             // The same members may only have been grouped differently, as into a new base class.
             let regrouped_old = flatten_unmatched(self.old, old.0, &new_members);
             let regrouped_new = flatten_unmatched(self.new, new.0, &old_members);
-            if self.compare_members(&regrouped_old, &regrouped_new, free, name)?.0.is_empty() {
+            if self.compare_members(&regrouped_old, &regrouped_new, free_until, name)?.0.is_empty()
+            {
                 member_lines.clear();
             }
         }
@@ -81,10 +74,10 @@ impl<'a> Comparison<'a> {
         &mut self,
         old: &[FlatMember],
         new: &[FlatMember],
-        free: &Range<u64>,
+        free_until: u64,
         owner: &str,
     ) -> Result<(Vec<Line>, Vec<String>)> {
-        let difference = members::compare(old, new, free);
+        let difference = members::compare(old, new, free_until);
         let mut lines = Vec::new();
         for (before, after) in difference.pairs {
             if !self.are_alike_bit_fields(before, after) {

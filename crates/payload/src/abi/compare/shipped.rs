@@ -95,8 +95,8 @@ impl ShippedHeaders {
             && !self.texts.is_empty()
     }
 
-    /// Returns the headers that seem to declare a symbol, because they contain its name and the name
-    /// of its class or namespace.
+    /// Returns the headers that seem to declare a symbol, because they contain its name and the
+    /// name of its class or namespace.
     pub fn declaring(&self, symbol: &str) -> Vec<&str> {
         let identifiers = self.identifiers();
         let name = qualified_name(symbol);

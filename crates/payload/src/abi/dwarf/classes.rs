@@ -15,7 +15,6 @@ struct SpecialMembers {
     copy_constructors: Vec<bool>,
     has_move_assignment: bool,
 
-    has_accessible_constructor: bool,
     /// The constructors that are neither deleted nor a private copy constructor.
     usable_constructors: usize,
     has_template_constructor: bool,
@@ -65,7 +64,6 @@ impl<'a> Reader<'_, 'a> {
                         .is_some_and(|rest| rest.starts_with('<'))
                     {
                         special.has_template_constructor = true;
-                        special.has_accessible_constructor = true;
                     } else if name == "operator=" {
                         special.has_move_assignment |= reference_to_class(&child, &class_name)?
                             == Some(gimli::DW_TAG_rvalue_reference_type);
@@ -77,15 +75,7 @@ impl<'a> Reader<'_, 'a> {
         }
 
         record.is_nontrivial = special.is_nontrivial();
-        // A class whose constructors are all deleted can still be initialised as an aggregate.
-        let is_aggregate = special.usable_constructors == 0 && record.has_public_data;
-        record.is_sealed = special.is_sealed() && !is_aggregate;
-        if !special.copy_constructors.is_empty()
-            && !special.has_template_constructor
-            && !is_aggregate
-        {
-            record.constructors = Some(special.usable_constructors);
-        }
+        record.constructors = special.constructors();
         Ok(record)
     }
 
@@ -136,13 +126,15 @@ impl SpecialMembers {
             self.copy_constructors.push(is_deleted);
             self.has_user_provided_copy_or_destructor |= is_user_provided(constructor);
         }
-        self.has_accessible_constructor |= !is_deleted && !is_private;
+
         Ok(())
     }
 
-    /// A class that declares no copy constructor gets a public one.
-    fn is_sealed(&self) -> bool {
-        !self.has_accessible_constructor && !self.copy_constructors.is_empty()
+    /// Returns the number of usable constructors, unless the compiler can generate others. A class
+    /// that has none can still be initialised as an aggregate.
+    fn constructors(&self) -> Option<usize> {
+        let are_all_known = !self.copy_constructors.is_empty() && !self.has_template_constructor;
+        (are_all_known && self.usable_constructors > 0).then_some(self.usable_constructors)
     }
 
     /// Applies the Itanium C++ ABI's rule for "non-trivial for the purposes of calls".

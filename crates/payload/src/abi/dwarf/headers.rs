@@ -17,7 +17,7 @@ use super::index::{Index, Wanted};
 use super::reader::{Reader, enumerators, number_kind};
 use super::sections::Sections;
 use crate::abi::corpus::{MAX_DEPTH, Number, Shape};
-use crate::abi::description::{Constant, Headers};
+use crate::abi::description::{Constant, ConstantKind, Headers};
 
 const PROBE_PREFIX: &str = "debwright_probe_";
 
@@ -94,14 +94,18 @@ pub fn read_headers(
             entry.tag() == gimli::DW_TAG_enumeration_type && entry.name()?.is_empty();
 
         if let Some(header) = header {
-            let constant = |value| Constant { value, header: header.clone(), definition: None };
+            let constant = |value, kind| Constant { value, header: header.clone(), kind };
             if is_anonymous_enum {
                 for (name, value) in enumerators(&entry)? {
-                    constants.push((index.qualify(&entry, &name)?, constant(value)));
+                    constants.push((
+                        index.qualify(&entry, &name)?,
+                        constant(value, ConstantKind::Enumerator),
+                    ));
                 }
             } else if [gimli::DW_TAG_variable, gimli::DW_TAG_member].contains(&entry.tag()) {
                 if let Some(value) = integer_constant(&entry, &file, sections.endian)? {
-                    constants.push((index.full_name(&entry)?, constant(value)));
+                    constants
+                        .push((index.full_name(&entry)?, constant(value, ConstantKind::Variable)));
                 }
             } else if !entry.name()?.is_empty() {
                 let id = reader.add_type(entry)?;
@@ -111,8 +115,8 @@ pub fn read_headers(
             for (name, value) in enumerators(&entry)? {
                 match probe_named(&name) {
                     Some(Probe::Macro { name, header, definition }) => {
-                        let definition = Some(definition.clone());
-                        let constant = Constant { value, header: header.clone(), definition };
+                        let kind = ConstantKind::Macro(definition.clone());
+                        let constant = Constant { value, header: header.clone(), kind };
                         constants.push((name.clone(), constant));
                     }
                     Some(Probe::ArrayParameter { function, number, .. }) => {

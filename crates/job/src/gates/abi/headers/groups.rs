@@ -71,7 +71,7 @@ impl Describer<'_> {
                         )?;
                     }
                     Outcome::Split(parts) => {
-                        groups.extend(parts.into_iter().map(|part| (language, part)))
+                        groups.extend(parts.into_iter().map(|part| (language, part)));
                     }
                     Outcome::Failed(error) => {
                         let attempts = vec![Attempt { language, code: None, error: Some(error) }];

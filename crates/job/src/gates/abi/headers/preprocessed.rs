@@ -148,8 +148,8 @@ impl<'a> Preprocessed<'a> {
 
     /// Returns the shipped macros that may be integer constants, sorted by name.
     ///
-    /// The compiler decides which of them are. This only leaves out the macros that would derail it,
-    /// such as one that opens a brace.
+    /// The compiler decides which of them are. This only leaves out the macros that would derail
+    /// it, such as one that opens a brace.
     pub(super) fn possible_constants(&self) -> BTreeMap<&str, &Macro<'a>> {
         let mut verdicts = HashMap::new();
         let shipped = self.macros.iter().filter(|(_, defined)| defined.header.is_some());
