@@ -1,6 +1,7 @@
 """The ABI gates on a large C++ library, beside abidiff."""
 
 import json
+import statistics
 import time
 from collections.abc import Callable
 from typing import Any
@@ -33,7 +34,8 @@ def release(bench: Bench) -> float:
         bench.sh(f"dpkg-deb -x '{package['path']}' new")
     if report["previous_version"]:
         expect(passed_checks(report) == {"symbols", "types"}, f"the gates did not pass: {report}")
-    steps = json.loads(bench.sh(f'"$DEBWRIGHT" -c config.toml --json show {report["run"]}'))["steps"]
+    shown = bench.sh(f'"$DEBWRIGHT" -c config.toml --json show {report["run"]}')
+    steps = json.loads(shown)["steps"]
     return next(float(step["seconds"]) for step in steps if step["step"] == "verify")
 
 
@@ -66,7 +68,8 @@ def beside_abidiff(bench: Bench) -> Result:
             started = time.perf_counter()
             bench.sh(ABIDIFF)
             theirs.append(time.perf_counter() - started)
-        work = f"the ABI gates after a change in {subject}: {min(ours):.1f} s, abidiff {min(theirs):.1f} s"
+        times = f"{statistics.median(ours):.1f} s, abidiff {statistics.median(theirs):.1f} s"
+        work = f"the ABI gates after a change in {subject}: {times}"
         gates = Timing("the gates", ours, [], 0, None)
         figures.append(ratio(work, gates, Timing("abidiff", theirs, [], 0, None), 0.25))
     return Result(figures, [])

@@ -214,10 +214,17 @@ pub(crate) fn files(inspection: &Inspection) -> Result<Findings> {
                      {old_version}",
                     join_truncated(&moved, ", ")
                 );
-                let hint = format!(
-                    "give {new_name} Replaces and Breaks on \"{old_name} (<< {})\"",
-                    new.file.version
-                );
+                let hint = if keeps_file_name_with_new_soname(inspection, new, old) {
+                    format!(
+                        "give the library's file a new name as well as its SONAME, so that {new_name} can be \
+                         installed alongside {old_name}; with CMake, raise VERSION as well as SOVERSION"
+                    )
+                } else {
+                    format!(
+                        "give {new_name} Replaces and Breaks on \"{old_name} (<< {})\"",
+                        new.file.version
+                    )
+                };
                 findings.fail(Diagnostic::new(message).hint(hint));
             }
         }
@@ -258,4 +265,16 @@ fn check_link_directory_switches(
             }
         }
     }
+}
+
+/// Whether both packages have a library at the same path, but with different SONAMEs. Replacing the
+/// old package would remove the library that old programs need.
+fn keeps_file_name_with_new_soname(inspection: &Inspection, new: &Package, old: &Package) -> bool {
+    let mut libraries =
+        inspection.new.objects.iter().filter(|object| new.paths.contains(&object.path));
+    libraries.any(|library| {
+        let mut earlier = inspection.old.objects.iter().filter(|other| other.path == library.path);
+        old.paths.contains(&library.path)
+            && earlier.any(|other| other.elf.soname != library.elf.soname)
+    })
 }

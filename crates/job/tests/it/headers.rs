@@ -51,6 +51,19 @@ fn a_c_header_that_now_compiles_only_as_cpp_stops_the_release() {
 }
 
 #[test]
+fn a_c_header_that_supports_cpp_must_keep_compiling_as_cpp() {
+    let mut library = Library::new();
+    library.release();
+    library.append("lib/tiny.h", "struct kind { int class; };\n");
+    library.release();
+
+    library.edit("lib/tiny.h", "int class; };", "int group; };\n#ifdef __cplusplus\n#endif");
+    library.release();
+    library.append("lib/tiny.h", "struct change { int new; };\n");
+    library.rejected_release().assert_failed("types", &["tiny.h no longer compiles alone as C++"]);
+}
+
+#[test]
 fn a_removed_header_is_named_but_losing_every_header_stops_the_release() {
     let mut library = Library::new();
     ship_headers(&library, &[("a.h", "#define TINY_A 1\n"), ("b.h", "#define TINY_B 2\n")]);

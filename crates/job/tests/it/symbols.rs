@@ -91,3 +91,12 @@ fn a_foreign_architecture_is_not_loaded_but_its_exports_are_compared() {
     library.edit("lib/tiny.c", "tiny_old", "tiny_new");
     library.rejected_release().assert_failed("symbols", &["tiny_old"]);
 }
+
+#[test]
+fn a_new_soname_with_the_old_file_name_is_not_advised_to_replace_the_old_package() {
+    let mut library = Library::new();
+    library.edit("lib/build.sh", "-o \"$directory/$soname\"", "-o \"$directory/libtiny.so.1.0\"");
+    library.release();
+    library.edit("lib/build.sh", "soname=libtiny.so.1", "soname=libtiny.so.2");
+    library.rejected_release().assert_failed("files", &["raise VERSION as well as SOVERSION"]);
+}

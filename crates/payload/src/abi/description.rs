@@ -89,6 +89,8 @@ pub struct Constant {
     /// The path of the defining header.
     pub header: String,
     pub kind: ConstantKind,
+    /// Whether it is a private member of a class.
+    pub is_private: bool,
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

@@ -140,10 +140,10 @@ impl<'a> TypesGate<'a> {
             match earlier.and_then(|earlier| self.lost_language(path, earlier, header)) {
                 Some((language, error)) => {
                     self.breaks.insert(format!("{name}{NOT_COMPILED_SUFFIX}"));
-                    let manner = if language == Language::C && header.language().is_some() {
-                        " as C"
-                    } else {
-                        ""
+                    let manner = match language {
+                        _ if header.language().is_none() => "",
+                        Language::C => " as C",
+                        Language::Cpp | Language::Cpp20 => " as C++",
                     };
                     let message = format!(
                         "{name} no longer compiles alone{manner}, as it did in {old_version}: \
@@ -185,9 +185,18 @@ impl<'a> TypesGate<'a> {
         if new.language().is_none() {
             return lost.chain(new.errors()).next();
         }
-        // C may have accepted a C++ library's header by chance. It matters for C functions only.
+        // A second language may have accepted the header by chance. It matters for C functions
+        // only.
         let mut exports = self.old.description.headers.corpus.described_exports();
-        lost.find(|(language, _)| *language == Language::C)
+        // A compiler that is no longer installed cannot even preprocess.
+        let has_compiler = |language| {
+            language == Language::C
+                || new
+                    .attempts
+                    .iter()
+                    .any(|attempt| attempt.language == language && attempt.code.is_some())
+        };
+        lost.find(|(language, _)| has_compiler(*language))
             .filter(|_| exports.any(|name| self.old.shipped.declaring(name).contains(&path)))
     }
 

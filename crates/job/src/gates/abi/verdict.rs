@@ -82,7 +82,11 @@ fn refusal(accept: &Accept, breaks: &[&String], changes: &[AbiChange]) -> Option
             )
             .cli_hint("to accept everything that is shown here, repeat the command"),
         ),
-        Accept::Nothing if breaks.iter().all(|key| is_lost_comparison(key)) => {
+        Accept::Nothing if breaks.iter().all(|key| key.ends_with(NOT_COMPILED_SUFFIX)) => Some(
+            Diagnostic::new("programs that include such a header could no longer be built")
+                .cli_hint("to release it as it is, repeat the command with --accept-abi-break"),
+        ),
+        Accept::Nothing if breaks.iter().all(|key| key.ends_with(NO_DEBUG_INFO_SUFFIX)) => {
             Some(Diagnostic::new("a change of the types would go unnoticed").cli_hint(
                 "to release without the comparison, repeat the command with --accept-abi-break",
             ))
@@ -102,8 +106,4 @@ fn refusal(accept: &Accept, breaks: &[&String], changes: &[AbiChange]) -> Option
             )
         }
     }
-}
-
-fn is_lost_comparison(key: &str) -> bool {
-    key.ends_with(NO_DEBUG_INFO_SUFFIX) || key.ends_with(NOT_COMPILED_SUFFIX)
 }

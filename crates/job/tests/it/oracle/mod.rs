@@ -53,6 +53,37 @@ fn disagreement(case: &Case, toolchain: Toolchain) -> Option<String> {
     Some(format!("{problem}\n{text}{sources}"))
 }
 
+/// Prints the figures for docs/reference/abi.md.
+#[test]
+#[ignore = "this is a benchmark, and needs abidiff"]
+fn beside_abidiff() {
+    let cases = Case::read(&[
+        "layout.c.txt",
+        "headers.c.txt",
+        "symbols.c.txt",
+        "calls.c.txt",
+        "calls.cpp.txt",
+        "classes.cpp.txt",
+        "templates.cpp.txt",
+        "limits.cpp.txt",
+    ]);
+    let toolchain = Toolchain { compiler: Compiler::Gcc, architecture: Architecture::Amd64 };
+    let results = parallel::map(&cases, parallel::processors(), |case| {
+        let trial = Trial::run(case, toolchain).unwrap();
+        Ok((trial.is_broken, trial.report.has_failure(), trial.is_reported_by_abidiff()))
+    });
+    let results = results.unwrap();
+    for (kind, is_broken) in [("breaks", true), ("harmless changes", false)] {
+        let of_kind = results.iter().filter(|result| result.0 == is_broken);
+        let stopped = of_kind.clone().filter(|result| result.1).count();
+        let reported = of_kind.clone().filter(|result| result.2).count();
+        println!(
+            "{} {kind}: debwright stops {stopped}, abidiff reports {reported}",
+            of_kind.count()
+        );
+    }
+}
+
 /// Declares a test for each compiler.
 macro_rules! with_each_compiler {
     ($name:ident, $architecture:ident, $cases:expr) => {

@@ -38,6 +38,7 @@ pub struct Trial {
     /// Whether the old client misbehaves with the new library.
     pub is_broken: bool,
     pub report: Report,
+    directory: TestDir,
 }
 
 impl Toolchain {
@@ -122,6 +123,17 @@ impl Trial {
         let is_broken = directory.try_sh(&run("new")).code != Some(0);
         let settings = format!("build.env = {{ CC = {cc:?}, CXX = {cxx:?} }}");
         let prebuilt = Prebuilt::new(&directory, toolchain.architecture.name(), &settings);
-        Ok(Self { is_broken, report: prebuilt.compare("old", "new") })
+        let report = prebuilt.compare("old", "new");
+        Ok(Self { is_broken, report, directory })
+    }
+
+    /// Whether abidiff reports a change other than an addition.
+    pub fn is_reported_by_abidiff(&self) -> bool {
+        let ran = self.directory.try_sh(
+            "abidiff --no-added-syms --hd1 old/usr/include --hd2 new/usr/include \
+             {old,new}/usr/lib/*/libcase.so.1",
+        );
+        assert!(matches!(ran.code, Some(0 | 4 | 12)), "abidiff failed: {}", ran.stderr);
+        ran.code != Some(0)
     }
 }

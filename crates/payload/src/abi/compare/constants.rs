@@ -26,12 +26,21 @@ struct Changed<'a> {
 pub(super) fn compare(context: &Context, compared: &HashSet<(String, i128)>, report: &mut Report) {
     let old = &context.old.description.headers;
     let new = &context.new.description.headers;
-
     let new_enumerators = enumerators(new);
 
     let added = new.constants.iter().filter(|(name, _)| !old.constants.contains_key(*name));
     let extended_headers: HashSet<_> =
         added.flat_map(|(_, constants)| constants).map(|constant| &constant.header).collect();
+
+    // If the headers have a name only in private declarations, no inline code uses it.
+    let private = old
+        .constants
+        .iter()
+        .filter(|(_, constants)| constants.iter().all(|constant| constant.is_private));
+    let private_declarations = private.map(|(name, _)| unqualified(name)).counts();
+    let is_unused = |name: String| {
+        private_declarations.get(&name) == Some(&context.rules.shipped.occurrences(&name))
+    };
 
     let mut changed = BTreeMap::new();
     let mut removed = Vec::new();
@@ -44,6 +53,9 @@ pub(super) fn compare(context: &Context, compared: &HashSet<(String, i128)>, rep
                 ConstantKind::Variable => false,
             };
             if is_enumerator && compared.contains(&(unqualified(name), constant.value)) {
+                continue;
+            }
+            if constant.is_private && is_unused(unqualified(name)) {
                 continue;
             }
             let candidates = new.constants.get(name).map_or(&[][..], Vec::as_slice);
@@ -152,7 +164,8 @@ impl<'a> Exemptions<'a> {
             let causes: Vec<_> = identifiers(definition)
                 .filter(|used| self.changed.contains_key(used) || self.known.contains_key(used))
                 .collect();
-            // The macro may be another name for a dependency's version, whose header is not shipped.
+            // The macro may be another name for a dependency's version, whose header is not
+            // shipped.
             let is_other_version = identifiers(definition).exactly_one().is_ok_and(|used| {
                 !constants.contains_key(used) && names::is_version(used, &|_| true)
             });

@@ -99,7 +99,6 @@ fn array_parameter_changes(context: &Context, symbol: &str) -> Vec<Line> {
 fn size_change(before: &Symbol, after: &Symbol) -> Option<Line> {
     // The comparison of a class covers its virtual table, and programs have their own copies of
     // the other weak objects.
-
     let is_generated = is_copy(before) || before.name.starts_with("_ZT");
     (after.size > before.size && !is_generated).then(|| {
         (format!("its size changed from {} to {} bytes", before.size, after.size), Effect::Size)

@@ -20,7 +20,7 @@ const VERSION_DETAIL: &str = "NUMBER NUM NO NR ID INT HEX CODE LEVEL TWEAK SUBRE
 const COUNT: &str = "COUNT CNT NUM NR N MAX MAXIMUM LAST END TOTAL SENTINEL";
 /// Words that can accompany a count, as in `MAX_VALUE`.
 const COUNT_DETAIL: &str = "OF ID VALUE VALUES ENUM ENTRY ENTRIES ITEMS TYPE TYPES KIND \
-    KINDS RANGE PLUS ONE 1 K E";
+    KINDS INDEX RANGE PLUS ONE 1 K E";
 /// Words for the size of a buffer. Programs allocate such a buffer, and the library fills it.
 const LENGTH: &str = "LEN LENGTH SIZE BYTES CHARS NAME PATH BUF BUFFER STR STRING";
 
@@ -211,7 +211,8 @@ mod tests {
         let siblings = Siblings::new("gpu_heap_type", &enumerators);
         assert_classifies(
             |name| siblings.is_count(name),
-            "GPU_HEAP_LAST GPU_NUM_HEAPS GPU_HEAP_NUMHEAPTYPES Count kMaxValue GPU_HEAP_MAXID",
+            "GPU_HEAP_LAST GPU_NUM_HEAPS GPU_HEAP_NUMHEAPTYPES Count kMaxValue GPU_HEAP_MAXID \
+             GPU_HEAP_INDEX_MAX",
             "GPU_HEAP_LOCAL GPU_HEAP_PAGE_COUNT GPU_HEAP_MAX_SPEED GPU_HEAP_GET_COUNT",
         );
     }

@@ -51,6 +51,7 @@ impl<'a> Comparison<'a> {
                 member_lines.clear();
             }
         }
+        let first_member_line = lines.len();
         lines.extend(member_lines);
 
         // Using reserved space is harmless only if nothing else has changed.
@@ -64,8 +65,10 @@ impl<'a> Comparison<'a> {
             self.report.allowed.insert(format!("{name} takes {members} from its reserved members"));
         }
 
-        lines.extend(self.compare_bases(old, new, name)?);
-        lines.extend(self.compare_virtuals(old, new)?);
+        // A report may show only the first lines, and the members that have moved say the least.
+        let mut inheritance_lines = self.compare_bases(old, new, name)?;
+        inheritance_lines.extend(self.compare_virtuals(old, new)?);
+        lines.splice(first_member_line..first_member_line, inheritance_lines);
         Ok(lines)
     }
 

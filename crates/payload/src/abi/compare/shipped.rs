@@ -78,9 +78,12 @@ impl ShippedHeaders {
 
     /// If no inline code uses a private member, the headers have its name only in its declaration.
     fn is_unused_private_member(&self, library: &Corpus, symbol: &str) -> bool {
-        library.private_exports.contains(symbol)
-            && (self.identifiers().get(&declared_name(symbol)))
-                .is_some_and(|headers| headers.values().sum::<usize>() == 1)
+        library.private_exports.contains(symbol) && self.occurrences(&declared_name(symbol)) == 1
+    }
+
+    /// Returns how often an identifier occurs in all headers.
+    pub(super) fn occurrences(&self, identifier: &str) -> usize {
+        self.identifiers().get(identifier).map_or(0, |headers| headers.values().sum())
     }
 
     /// Whether a symbol is exported only because the library exports everything, and is declared in

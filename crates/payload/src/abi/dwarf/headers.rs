@@ -12,6 +12,7 @@ use debwright_base::stop::Stop;
 use gimli::{EndianSlice, Endianity};
 use object::{Object, ObjectSection};
 
+use super::classes::is_private_member;
 use super::entries::{Entry, Units};
 use super::index::{Index, Wanted};
 use super::reader::{Reader, enumerators, number_kind};
@@ -94,7 +95,10 @@ pub fn read_headers(
             entry.tag() == gimli::DW_TAG_enumeration_type && entry.name()?.is_empty();
 
         if let Some(header) = header {
-            let constant = |value, kind| Constant { value, header: header.clone(), kind };
+            let is_private =
+                is_private_member(index.is_in_class(&units, &entry)?, &*entry.origin(|_| false)?);
+            let constant =
+                |value, kind| Constant { value, header: header.clone(), kind, is_private };
             if is_anonymous_enum {
                 for (name, value) in enumerators(&entry)? {
                     constants.push((
@@ -116,7 +120,8 @@ pub fn read_headers(
                 match probe_named(&name) {
                     Some(Probe::Macro { name, header, definition }) => {
                         let kind = ConstantKind::Macro(definition.clone());
-                        let constant = Constant { value, header: header.clone(), kind };
+                        let constant =
+                            Constant { value, header: header.clone(), kind, is_private: false };
                         constants.push((name.clone(), constant));
                     }
                     Some(Probe::ArrayParameter { function, number, .. }) => {

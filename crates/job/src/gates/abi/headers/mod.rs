@@ -177,11 +177,15 @@ impl<'a> Describer<'a> {
         let header = earlier.files.get(path)?;
         // The included files are known only for the language in which the header is described.
         let (attempt, others) = header.attempts.split_first()?;
-        let is_untried_in_c = attempt.language != Language::C && others.is_empty();
+        let is_tried =
+            |language| header.attempts.iter().any(|attempt| attempt.language == language);
         let mut files = header.includes.iter().map(String::as_str).chain([path]);
         let is_unaffected = attempt.error.is_none()
             && others.iter().all(|other| other.error.is_some())
-            && (!is_untried_in_c || !self.declarations.contains_key(path))
+            && self
+                .languages(path)
+                .iter()
+                .all(|&language| is_tried(language) || !self.is_promised(path, language))
             && earlier.inputs.environment == inputs.environment
             && files.all(|file| {
                 inputs
@@ -203,6 +207,17 @@ impl<'a> Describer<'a> {
         }
     }
 
+    /// Whether a header has to compile in this language even if it compiles in another. A header
+    /// with C functions is for C programs, and also for C++ programs if it says so.
+    fn is_promised(&self, path: &str, language: Language) -> bool {
+        self.declarations.contains_key(path)
+            && match language {
+                Language::C => true,
+                Language::Cpp => self.shipped.texts()[path].contains("__cplusplus"),
+                Language::Cpp20 => false,
+            }
+    }
+
     /// Finds a header's language. Also returns the files from outside the release that it includes.
     fn compile_alone(
         &self,
@@ -213,9 +228,7 @@ impl<'a> Describer<'a> {
         let mut attempts = Vec::new();
         let mut external_files = BTreeSet::new();
         for &language in self.languages(path) {
-            // C programs may call a C++ library's C functions, so such a header is tried in both.
-            let is_needed_in_c = language == Language::C && self.declarations.contains_key(path);
-            if header.is_some() && !is_needed_in_c {
+            if header.is_some() && !self.is_promised(path, language) {
                 continue;
             }
             let text = match self.compiler.preprocess(language, &[path])? {
