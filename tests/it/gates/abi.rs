@@ -172,7 +172,10 @@ fn a_promotion_compares_the_headers_by_their_stored_descriptions() {
         assert_check(&tiny.release(), "types", "warned", &["macro TINY_FLAG"]);
     }
     // Only the releases in the two channels keep their descriptions.
-    assert_eq!(tiny.sh("ls state/abi/tiny | wc -l"), "2");
+    let indexes = tiny.sh("cat state/apt/dists/*/main/*/Packages");
+    for digest in tiny.sh("ls state/abi/tiny | cut -d- -f1").lines() {
+        assert!(indexes.contains(digest), "no published package has the digest {digest}");
+    }
 
     tiny.edit("config.toml", "abi = \"warn\"", "");
     let report = assert_rejected(tiny.run("--json promote 1921 --to stable"));
