@@ -6,7 +6,6 @@ use anyhow::Result;
 use debwright_base::error::Diagnostic;
 use debwright_base::fs;
 use debwright_base::text::shell_quote;
-
 use debwright_sandbox::Sandbox;
 
 use super::conflicts::Resolution;

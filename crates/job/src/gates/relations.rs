@@ -216,8 +216,9 @@ pub(crate) fn files(inspection: &Inspection) -> Result<Findings> {
                 );
                 let hint = if keeps_file_name_with_new_soname(inspection, new, old) {
                     format!(
-                        "give the library's file a new name as well as its SONAME, so that {new_name} can be \
-                         installed alongside {old_name}; with CMake, raise VERSION as well as SOVERSION"
+                        "give the library's file a new name as well as its SONAME, so that \
+                         {new_name} can be installed alongside {old_name}; with CMake, raise \
+                         VERSION as well as SOVERSION"
                     )
                 } else {
                     format!(

@@ -45,7 +45,6 @@ pub(crate) fn run(
             Some(Unmet::Fail(problem)) => {
                 not_run.push(sanitized_check(gate.name, CheckStatus::Failed, problem));
             }
-
             None => runnable.push(gate),
         }
     }

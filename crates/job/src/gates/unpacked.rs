@@ -25,7 +25,7 @@ pub(crate) const DEBUG_DIRECTORY: &str = "usr/lib/debug";
 /// The directory in the scratch directory that has the files of the projects in `needs`.
 pub(crate) const DEPENDENCIES_TREE: &str = "needs";
 
-pub(crate) const HEADER_EXTENSIONS: [&str; 11] =
+const HEADER_EXTENSIONS: [&str; 11] =
     ["h", "hh", "hpp", "hxx", "h++", "cuh", "inl", "inc", "ipp", "tpp", "tcc"];
 
 /// Selects packages by their index in [`Unpacked::packages`].
@@ -289,9 +289,7 @@ impl Unpacked {
     /// Returns every file that a compiler may include, even if it lacks a header's extension.
     pub(crate) fn headers(&self) -> impl Iterator<Item = &Path> {
         self.files().map(|(path, _)| path).filter(|path| {
-            let has_extension = path.extension().is_some_and(|extension| {
-                HEADER_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-            });
+            let has_extension = has_header_extension(path);
             if is_under_any(path, &["include"]) {
                 // A link without an extension may point to a directory.
                 has_extension || !self.links.contains_key(*path)
@@ -340,4 +338,10 @@ impl Unpacked {
         }
         Ok(())
     }
+}
+
+pub(crate) fn has_header_extension(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| {
+        HEADER_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
+    })
 }

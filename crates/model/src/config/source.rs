@@ -125,9 +125,13 @@ impl VersionTable {
         Some((self.file.as_ref()?, NumberLocations { build, revision, base: &self.base }))
     }
 
+    fn base_macros(&self) -> &[Macro] {
+        if let Base::Macros(names) = &self.base { &names[..] } else { &[] }
+    }
+
     /// Returns the names of the macros that contain parts of the version.
     pub fn macros(&self) -> Vec<String> {
-        let base = if let Base::Macros(names) = &self.base { &names[..] } else { &[] };
+        let base = self.base_macros();
         self.build_macro
             .iter()
             .chain(&self.revision_macro)
@@ -138,7 +142,7 @@ impl VersionTable {
 
     /// Returns each key that conflicts with the others, with a message.
     pub(super) fn problems(&self) -> Vec<(&'static str, String)> {
-        let base = if let Base::Macros(names) = &self.base { &names[..] } else { &[] };
+        let base = self.base_macros();
         let keys_that_need_file = [
             ("macro", self.build_macro.is_some()),
             ("pattern", self.pattern.is_some()),

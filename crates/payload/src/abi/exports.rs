@@ -102,13 +102,20 @@ pub(super) fn is_copy(symbol: &Symbol) -> bool {
 
 /// Demangles a C++ symbol. Other symbols are returned unchanged.
 pub fn demangle(symbol: &str) -> String {
-    if symbol.starts_with("_Z")
-        && let Ok(parsed) = cpp_demangle::Symbol::new(symbol)
-        && let Ok(demangled) = parsed.demangle()
-    {
-        return demangled;
+    demangle_with(symbol, &DemangleOptions::new()).unwrap_or_else(|| symbol.to_owned())
+}
+
+/// Returns `None` unless the symbol is a mangled C++ name.
+fn demangle_with(symbol: &str, options: &DemangleOptions) -> Option<String> {
+    if !symbol.starts_with("_Z") {
+        return None;
     }
-    symbol.to_owned()
+    cpp_demangle::Symbol::new(symbol).ok()?.demangle_with_options(options).ok()
+}
+
+/// Whether a qualified name belongs to the C++ standard library.
+pub fn is_in_standard_library(name: &str) -> bool {
+    name.starts_with("std::") || name.starts_with("__gnu_")
 }
 
 /// Returns the name of a C++ function or variable as source code has it, with its namespaces and
@@ -118,23 +125,23 @@ pub fn source_name(symbol: &str) -> String {
     // A class's name is mangled as a variable of the same name would be.
     let class = ["_ZTV", "_ZTI", "_ZTT"].iter().find_map(|prefix| symbol.strip_prefix(prefix));
     let mangled = class.map_or_else(|| symbol.to_owned(), |class| format!("_Z{class}"));
-    demangle_with(&mangled, &options).unwrap_or_else(|| symbol.to_owned())
+    demangle_as_source(&mangled, &options).unwrap_or_else(|| symbol.to_owned())
 }
 
 /// Returns the parameters of a C++ function, and what follows them, such as `const`.
 pub fn parameters_and_qualifiers(symbol: &str) -> Option<(String, String)> {
-    let signature = demangle_with(symbol, &DemangleOptions::new().no_return_type())?;
+    let signature = demangle_as_source(symbol, &DemangleOptions::new().no_return_type())?;
     let rest = signature.strip_prefix(&source_name(symbol))?.strip_prefix('(')?;
     let (parameters, qualifiers) = rest.rsplit_once(')')?;
     Some((parameters.to_owned(), qualifiers.trim().to_owned()))
 }
 
 /// Demangles a C++ symbol, without the tags that source code does not have, such as `[abi:cxx11]`.
-fn demangle_with(symbol: &str, options: &DemangleOptions) -> Option<String> {
+fn demangle_as_source(symbol: &str, options: &DemangleOptions) -> Option<String> {
     static TAG: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"\[abi:[^\]]*\]").expect("a valid pattern"));
-    let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
-    Some(TAG.replace_all(&parsed.demangle_with_options(options).ok()?, "").into_owned())
+
+    Some(TAG.replace_all(&demangle_with(symbol, options)?, "").into_owned())
 }
 
 /// Returns [`source_name`] without template arguments.

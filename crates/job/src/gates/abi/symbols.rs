@@ -66,8 +66,9 @@ impl Comparison<'_> {
         let mut copies = exports::missing_copies(&old.exports, &new.exports);
         copies.retain(|symbol| {
             let name = exports::source_name(&symbol.name);
-            let is_standard = name.starts_with("std::") || name.starts_with("__gnu_");
-            !is_standard && !self.baseline.shipped.declaring(&symbol.name).is_empty()
+
+            !exports::is_in_standard_library(&name)
+                && !self.baseline.shipped.declaring(&symbol.name).is_empty()
         });
         let Inspection { request, old: release, .. } = *self.inspection;
         headers::copies::required(request, release, self.baseline, copies)

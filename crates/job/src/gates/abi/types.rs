@@ -185,9 +185,7 @@ impl<'a> TypesGate<'a> {
         if new.language().is_none() {
             return lost.chain(new.errors()).next();
         }
-        // A second language may have accepted the header by chance. It matters for C functions
-        // only.
-        let mut exports = self.old.description.headers.corpus.described_exports();
+
         // A compiler that is no longer installed cannot even preprocess.
         let has_compiler = |language| {
             language == Language::C
@@ -196,8 +194,13 @@ impl<'a> TypesGate<'a> {
                     .iter()
                     .any(|attempt| attempt.language == language && attempt.code.is_some())
         };
-        lost.find(|(language, _)| has_compiler(*language))
-            .filter(|_| exports.any(|name| self.old.shipped.declaring(name).contains(&path)))
+        let lost = lost.find(|(language, _)| has_compiler(*language))?;
+
+        // A second language may have accepted the header by chance. That language matters only if
+        // the header declares C functions.
+        let mut exports = self.old.description.headers.corpus.described_exports();
+        let declares_exports = exports.any(|name| self.old.shipped.declaring(name).contains(&path));
+        declares_exports.then_some(lost)
     }
 
     /// Finds the exports whose types cannot be compared. It is a break if the earlier release has

@@ -13,6 +13,7 @@ use object::elf;
 
 use super::entries::{Bytes, Entry, Location, Units, is_record};
 use crate::abi::corpus::{MAX_DEPTH, without_arguments};
+use crate::abi::exports::is_in_standard_library;
 use crate::elf::{Elf, Symbol};
 
 /// An index into [`Index::names`].
@@ -124,8 +125,7 @@ impl<'a> Index<'a> {
 
     /// Returns the names of the classes outside the standard library, without template arguments.
     pub(super) fn class_names(&self) -> BTreeSet<String> {
-        let is_standard = |name: &&String| name.starts_with("std::") || name.starts_with("__gnu_");
-        let names = self.names.iter().filter(|name| !is_standard(name));
+        let names = self.names.iter().filter(|name| !is_in_standard_library(name));
         names.map(|name| without_arguments(name)).collect()
     }
 

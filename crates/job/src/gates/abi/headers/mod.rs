@@ -25,7 +25,7 @@ use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use crate::gates::inspection::Inspection;
-use crate::gates::unpacked::{HEADER_EXTENSIONS, Unpacked};
+use crate::gates::unpacked::{Unpacked, has_header_extension};
 use compiler::Compiler;
 use preprocessed::Preprocessed;
 
@@ -101,9 +101,7 @@ pub(super) fn describe(
 /// examples have headers too.
 fn is_for_clients(path: &str) -> bool {
     let path = Path::new(path);
-    let has_header_name = path.extension().is_none_or(|extension| {
-        HEADER_EXTENSIONS.iter().any(|known| extension.eq_ignore_ascii_case(known))
-    });
+    let has_header_name = path.extension().is_none() || has_header_extension(path);
     let is_elsewhere =
         is_under_any(path, &["share", "examples"]) && !is_under_any(path, &["include"]);
     has_header_name && !is_elsewhere && !path.starts_with("usr/src")

@@ -173,8 +173,9 @@ impl<'a> Preprocessed<'a> {
         if let Some(verdict) = verdicts.get(word) {
             return *verdict;
         }
-        let Some(defined) = self.macros.get(word).filter(|_| depth > 0) else {
-            return NOT_IN_CONSTANTS.split_whitespace().all(|listed| listed != word);
+        let defined = match self.macros.get(word) {
+            Some(defined) if depth > 0 => defined,
+            _ => return NOT_IN_CONSTANTS.split_whitespace().all(|listed| listed != word),
         };
 
         // A macro may mention itself.
