@@ -10,7 +10,7 @@ use super::corpus::Corpus;
 
 /// Raise this number whenever the same files would be described differently. A release whose
 /// description has another format is read again from its packages.
-const FORMAT: u32 = 1;
+const FORMAT: u32 = 2;
 
 /// The limit on the uncompressed size of a stored description.
 const MAX_BYTES: u64 = 1 << 30;

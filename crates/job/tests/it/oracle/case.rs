@@ -26,8 +26,7 @@ pub enum Expectation {
     Harmless,
     /// A break that no static check can see.
     Missed,
-    /// A break that is missed only if Clang reads the headers.
-    MissedWithClang,
+
     /// A change that would break other clients than this one.
     Doubtful,
 }
@@ -72,7 +71,7 @@ impl Case {
             "break on arm64" => Expectation::BreakOn(Architecture::Arm64),
             "harmless" => Expectation::Harmless,
             "missed" => Expectation::Missed,
-            "missed with clang" => Expectation::MissedWithClang,
+
             "doubtful" => Expectation::Doubtful,
             _ => panic!("unknown label {label:?}"),
         };

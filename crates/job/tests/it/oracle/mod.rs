@@ -37,7 +37,7 @@ fn disagreement(case: &Case, toolchain: Toolchain) -> Option<String> {
         }
         Expectation::BreakOn(_) | Expectation::Harmless => (false, false),
         Expectation::Missed => (true, false),
-        Expectation::MissedWithClang => (true, matches!(toolchain.compiler, Compiler::Gcc)),
+
         Expectation::Doubtful => (false, true),
     };
 

@@ -33,6 +33,8 @@ pub enum Probe {
     ArrayParameter { function: String, number: usize, length: String },
     /// Does this function use Microsoft's calling convention? GCC leaves that out of debug info.
     Convention(String),
+    /// Uses a name from a class. Clang describes a nested enum or typedef only if it is used.
+    NestedName(String),
 }
 
 /// A shared object that was compiled from headers and probes.
@@ -52,7 +54,9 @@ impl Probe {
             Self::Macro { name: value, .. } | Self::ArrayParameter { length: value, .. } => {
                 format!("enum {{ {PROBE_PREFIX}{index} = (long long)({value}) }};")
             }
-            Self::Declaration(name) => format!("typedef __typeof__({name}) {PROBE_PREFIX}{index};"),
+            Self::Declaration(name) | Self::NestedName(name) => {
+                format!("typedef __typeof__({name}) {PROBE_PREFIX}{index};")
+            }
             Self::Convention(name) => format!(
                 "enum {{ {PROBE_PREFIX}{index} = __builtin_has_attribute({name}, __ms_abi__) }};"
             ),

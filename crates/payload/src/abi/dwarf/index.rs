@@ -66,7 +66,7 @@ pub(super) struct Index<'a> {
     /// looked up by name, even among declarations.
     indirect_functions: HashSet<&'a str>,
     /// The structures, enums, typedefs and variables that are not local to a function. A class's
-    /// typedefs are left out.
+    /// typedef is left out, unless it is the only name of its type.
     pub declarations: Vec<Location>,
     /// Whether any unit is in a language other than C and assembly.
     pub has_cpp: bool,
@@ -234,7 +234,11 @@ impl<'a> Index<'a> {
             let tag = raw.tag();
             let is_declaration = raw.has_attr(gimli::DW_AT_declaration);
             let is_listed = match tag {
-                gimli::DW_TAG_typedef => !is_class,
+                gimli::DW_TAG_typedef if is_class && self.wants_declarations => {
+                    entry.raw.clone_from(raw);
+                    names_unnamed_type(entry)?
+                }
+                gimli::DW_TAG_typedef => true,
                 gimli::DW_TAG_variable => true,
                 // Before DWARF 5, a static data member has the tag of a member.
                 gimli::DW_TAG_member => is_declaration,
@@ -360,4 +364,11 @@ impl<'a> Index<'a> {
         }
         Ok(())
     }
+}
+
+/// Whether a typedef stands for a structure or an enum that has no name of its own.
+fn names_unnamed_type(typedef: &Entry) -> Result<bool> {
+    let Some(target) = typedef.type_of()? else { return Ok(false) };
+    let has_members = is_record(target.tag()) || target.tag() == gimli::DW_TAG_enumeration_type;
+    Ok(has_members && target.name()?.is_empty())
 }

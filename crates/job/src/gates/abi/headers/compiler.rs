@@ -109,6 +109,17 @@ impl<'a> Compiler<'a> {
         Ok(result.map(drop).map_err(|output| self.first_error(&output)))
     }
 
+    /// Returns the qualified name of every C++ declaration, one on each line. Only Clang can do this.
+    pub(super) fn list_declarations(
+        &self,
+        language: Language,
+        headers: &[&str],
+    ) -> Result<Compiled<String>> {
+        let options = ["-fsyntax-only", "-Xclang", "-ast-list", "/dev/null"];
+        let result = self.run(language, headers, &options)?;
+        Ok(result.map_err(|output| self.first_error(&output)))
+    }
+
     /// Compiles the headers, followed by those of `lines` that compile, into a shared object.
     /// Returns the object's path.
     pub(super) fn link(

@@ -28,6 +28,7 @@ const CLANG_OPTIONS: &[&str] = &[
     "-fkeep-static-consts",
     "-fstandalone-debug",
     "-ferror-limit=0",
+    "-fno-access-control",
 ];
 
 /// The result of compiling a group.
@@ -109,7 +110,13 @@ impl Describer<'_> {
             return Ok(Outcome::Split(parts));
         }
 
-        let probes = self.probes(&output);
+        let mut probes = self.probes(&output);
+        if output.is_clang() && language != Language::C {
+            match self.compiler.list_declarations(language, &included)? {
+                Ok(names) => probes.extend(output.nested_names(&names).map(Probe::NestedName)),
+                Err(error) => return Ok(failed(error)),
+            }
+        }
         let lines = probes.iter().enumerate().map(|(index, probe)| probe.code(index)).collect();
         let options = if output.is_clang() { CLANG_OPTIONS } else { GCC_OPTIONS };
         let linked = self.compiler.link(language, &included, lines, options)?;

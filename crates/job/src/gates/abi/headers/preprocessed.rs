@@ -1,9 +1,10 @@
 //! Reads the preprocessor's output: which files were included, and which macros they define.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::sync::LazyLock;
 
 use debwright_payload::abi::Header;
+use itertools::Itertools;
 use regex::{Regex, bytes};
 use sha2::{Digest, Sha256};
 
@@ -140,6 +141,33 @@ impl<'a> Preprocessed<'a> {
             }
         }
         found
+    }
+
+    /// Picks those of the qualified names that may be an enum, an enumerator or a typedef in one of
+    /// the shipped classes.
+    pub(super) fn nested_names(&self, qualified_names: &str) -> impl Iterator<Item = String> {
+        static CLASS: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?-u:\b)(?:class|struct|union)(?-u:\b)[^;{]*\{").expect("a valid pattern")
+        });
+        // An enum with its first enumerator, or the name at the end of a typedef.
+        static NESTED: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(r"(?-u:\b)enum(?-u:\b)[^;{]*\{[^,=}]*|\} *[0-9A-Za-z_]+ *[;,]")
+                .expect("a valid pattern")
+        });
+        let words_of = |pattern: &Regex| -> HashSet<&str> {
+            let is_separator = |character: char| !character.is_alphanumeric() && character != '_';
+            let matches = pattern.find_iter(&self.shipped_code);
+            matches.flat_map(|found| found.as_str().split(is_separator)).collect()
+        };
+        let classes = words_of(&CLASS);
+        let nested = words_of(&NESTED);
+        let is_nested = move |name: &&str| {
+            let mut parts = name.rsplit("::");
+            !name.contains(['(', '<'])
+                && parts.next().is_some_and(|last| nested.contains(last))
+                && parts.next().is_some_and(|scope| classes.contains(scope))
+        };
+        qualified_names.lines().filter(is_nested).unique().map(str::to_owned)
     }
 
     pub(super) fn is_clang(&self) -> bool {
