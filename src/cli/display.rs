@@ -52,6 +52,7 @@ pub fn facts(report: &Report) -> String {
     let unnamed = report.targets.iter().find(|target| !target.name.is_named());
     let facts = [
         ("build", report.build.map(|build| format!("{} -> {}", build.old, build.new))),
+        ("branch", report.branch.as_ref().map(ToString::to_string)),
         ("commit", report.commit.clone()),
         ("source", report.source_commit.clone()),
         ("review", report.review.as_ref().map(ToString::to_string)),

@@ -18,6 +18,7 @@ mod display;
 mod exit;
 mod identity;
 mod init;
+mod local_files;
 mod manuals;
 mod pack;
 mod remote;
@@ -91,6 +92,7 @@ fn run(cli: Cli, console: &Console) -> Result<Exit> {
             daemon::run(config).map(|()| Exit::Done)
         }
         Command::Stateful(mut command) => {
+            local_files::prepare(&mut command)?;
             let config = load();
             // A running daemon keeps its old config, so a typo in the file must not block a command
             // such as `pause`. The state directory is enough to find the daemon.

@@ -3,7 +3,7 @@
 use std::io::{BufReader, ErrorKind};
 use std::net::Shutdown;
 use std::os::unix::net::UnixStream;
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::{mem, thread};
 
@@ -16,7 +16,7 @@ use debwright_model::config::{Config, SERVICE_ACCOUNT};
 
 use super::console::Console;
 use crate::commands::protocol::{self, Reply, Request, receive, receive_file, send, send_file};
-use crate::commands::{Answer, Command};
+use crate::commands::{Answer, Command, RepoAnswer};
 
 /// Runs the command in the daemon. Returns `None`, with the command unchanged, if none is running.
 pub fn forward(
@@ -66,10 +66,12 @@ pub fn forward(
         answer
     })?;
 
-    if let Answer::Built(report) = &mut answer
-        && let Some(out) = &out
-    {
-        relocate_packages(report, out);
+    match (&mut answer, out) {
+        (Answer::Built(report), Some(out)) => relocate_packages(report, &out),
+        (Answer::Repo { done: RepoAnswer::Exported { directory, .. }, .. }, Some(out)) => {
+            *directory = out;
+        }
+        _ => {}
     }
     Ok(Some(answer))
 }
@@ -95,13 +97,12 @@ fn receive_answer(
                 }
             }
             Reply::File(subdirectory) => {
-                let out = out.context("the daemon sent an unexpected file")?;
-                let name = subdirectory.as_deref().and_then(|name| Path::new(name).file_name());
-                let directory = match name {
-                    Some(name) => out.join(name),
-                    None => out.to_owned(),
+                let is_inside =
+                    subdirectory.components().all(|part| matches!(part, Component::Normal(_)));
+                match out {
+                    Some(out) if is_inside => receive_file(&mut reader, &out.join(subdirectory))?,
+                    _ => bail!("the daemon sent an unexpected file"),
                 };
-                receive_file(&mut reader, &directory)?;
             }
             Reply::Answer(answer) => return Ok(*answer),
             Reply::Error(diagnostic) => bail!(diagnostic),

@@ -5,6 +5,7 @@ use std::iter;
 use anyhow::Result;
 use debwright_base::error::Diagnostic;
 use debwright_model::config::Config;
+use debwright_model::config::source::Branch;
 use jiff::Timestamp;
 use serde_json::json;
 
@@ -15,6 +16,9 @@ use super::exit::Exit;
 pub struct Args {
     /// The project; optional if the config has only one
     project: Option<String>,
+    /// Show the runs of this maintenance branch
+    #[arg(long)]
+    branch: Option<Branch>,
     /// Show the runs after this time, such as 2030-01-31T12:00:00Z [default: now]
     #[arg(long, value_name = "RFC3339")]
     from: Option<Timestamp>,
@@ -25,11 +29,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, config: &Config, console: &Console) -> Result<Exit> {
-    let project = config.project(args.project.as_deref())?;
+    let project = config.project(args.project.as_deref())?.on_branch(args.branch.as_ref())?;
     let schedule = project.schedule.as_ref().ok_or_else(|| {
         Diagnostic::usage(format!(
             "{} has no `schedule`, so it is released only on request",
-            project.name
+            project.line()
         ))
     })?;
 

@@ -81,7 +81,7 @@ pub fn confirm(
 fn check_source(session: Session, prepared: &Prepared) -> Result<()> {
     let Work::Release(args) = &prepared.work else { return Ok(()) };
     let Some(pinned) = prepared.request.action.source() else { return Ok(()) };
-    let (plan, _notes) = dry_run(session, &prepared.project, args.force)?;
+    let (plan, _notes) = dry_run(session, args)?;
     if let Some(current) = plan.source_commit {
         ensure!(
             current == pinned,

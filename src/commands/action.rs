@@ -4,7 +4,9 @@ use debwright_engine::channels::plan::OperationPlan;
 use debwright_engine::channels::requests::{
     Alternative, PromotionRequest, RollbackRequest, Selection,
 };
-use debwright_model::{Channel, ProjectName, RunId};
+use debwright_engine::journal::Automation;
+use debwright_model::config::source::Branch;
+use debwright_model::{Channel, ProjectName, ReleaseLine, RunId};
 use serde::{Deserialize, Serialize};
 
 use super::command::{Command, ReleaseArgs};
@@ -24,8 +26,12 @@ pub struct Request {
 pub enum Action {
     Release {
         project: ProjectName,
+        /// The maintenance branch to release.
+        branch: Option<Branch>,
         #[serde(default)]
         force: bool,
+        #[serde(default, rename = "final")]
+        is_final: bool,
         /// The last run that has used a build number, or 0. The action is refused if a later run
         /// has used a number.
         after: Option<RunId>,
@@ -37,9 +43,17 @@ pub enum Action {
     },
     Pause {
         project: ProjectName,
+        branch: Option<Branch>,
     },
     Unpause {
         project: ProjectName,
+        branch: Option<Branch>,
+    },
+    PausePromotions {
+        channel: Channel,
+    },
+    UnpausePromotions {
+        channel: Channel,
     },
     Promote {
         project: ProjectName,
@@ -49,12 +63,23 @@ pub enum Action {
         with_needs: bool,
         #[serde(default)]
         accept_abi_break: bool,
+        #[serde(default)]
+        drop_changes: bool,
     },
     PromoteAll {
         from: Channel,
         to: Channel,
         #[serde(default)]
         accept_abi_break: bool,
+        #[serde(default)]
+        drop_changes: bool,
+    },
+    PromoteSoaked {
+        to: Channel,
+        #[serde(default)]
+        accept_abi_break: bool,
+        #[serde(default)]
+        drop_changes: bool,
     },
     Rollback {
         project: ProjectName,
@@ -98,9 +123,34 @@ pub enum Work {
 }
 
 impl Action {
-    /// A release that is not pinned to any state.
-    pub fn release(project: &ProjectName, force: bool) -> Self {
-        Self::Release { project: project.clone(), force, after: None, source: None }
+    /// The release that these arguments ask for, not pinned to any state.
+    pub fn release(project: &ProjectName, args: &ReleaseArgs) -> Self {
+        Self::Release {
+            project: project.clone(),
+            branch: args.branch.clone(),
+            force: args.force,
+            is_final: args.is_final,
+            after: None,
+            source: None,
+        }
+    }
+
+    pub fn pause(automation: &Automation) -> Self {
+        match automation.clone() {
+            Automation::Releases(ReleaseLine { project, branch }) => {
+                Self::Pause { project, branch }
+            }
+            Automation::PromotionsInto(channel) => Self::PausePromotions { channel },
+        }
+    }
+
+    pub fn unpause(automation: &Automation) -> Self {
+        match automation.clone() {
+            Automation::Releases(ReleaseLine { project, branch }) => {
+                Self::Unpause { project, branch }
+            }
+            Automation::PromotionsInto(channel) => Self::UnpausePromotions { channel },
+        }
     }
 
     /// An acceptance of the run's ABI breaks that is not pinned to any state.
@@ -112,7 +162,7 @@ impl Action {
     /// requested with [`Action::AcceptAbiBreak`].
     pub fn promotion(request: &PromotionRequest) -> Option<Self> {
         let to = request.to.clone();
-        let accept_abi_break = request.accept_abi_break;
+        let PromotionRequest { accept_abi_break, drop_changes, .. } = *request;
         match &request.selection {
             Selection::Release(release) | Selection::WithDependencies(release) => {
                 Some(Self::Promote {
@@ -121,11 +171,13 @@ impl Action {
                     to,
                     with_needs: matches!(request.selection, Selection::WithDependencies(_)),
                     accept_abi_break,
+                    drop_changes,
                 })
             }
             Selection::All(from) => {
-                Some(Self::PromoteAll { from: from.clone(), to, accept_abi_break })
+                Some(Self::PromoteAll { from: from.clone(), to, accept_abi_break, drop_changes })
             }
+            Selection::Soaked => Some(Self::PromoteSoaked { to, accept_abi_break, drop_changes }),
             Selection::Repeat { .. } => None,
         }
     }
@@ -150,11 +202,19 @@ impl Action {
 
     /// The same action, without the fields that pin it to an earlier state.
     pub fn unpinned(&self) -> Self {
-        match self {
-            Self::Release { project, force, .. } => Self::release(project, *force),
-            Self::AcceptAbiBreak { run, .. } => Self::accept(*run),
-            other => other.clone(),
+        let mut action = self.clone();
+        match &mut action {
+            Self::Release { after, source, .. } => {
+                *after = None;
+                *source = None;
+            }
+            Self::AcceptAbiBreak { findings, source, .. } => {
+                *findings = None;
+                *source = None;
+            }
+            _ => {}
         }
+        action
     }
 
     /// The commit that the action is pinned to.

@@ -4,15 +4,17 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use debwright_base::error::Diagnostic;
+use debwright_engine::bisect::Bisection;
 use debwright_engine::channels::rolled_back::RolledBack;
+use debwright_engine::journal::Automation;
 use debwright_engine::journal::outbox::Delivery;
 use debwright_engine::notify::{FlushResult, TestResult};
 use debwright_engine::queries::diff::Diff;
 use debwright_engine::queries::find::SearchResult;
 use debwright_engine::queries::status::{History, RunDetail, Status};
 use debwright_engine::release::local::Reproduction;
+use debwright_model::Report;
 use debwright_model::notes::Notes;
-use debwright_model::{ProjectName, Report};
 use serde::{Deserialize, Serialize};
 
 use super::check::CheckReport;
@@ -43,8 +45,10 @@ pub enum Answer {
         grace: Duration,
     },
     Paused {
-        project: ProjectName,
+        automation: Automation,
         reason: Option<String>,
+        /// Whether the whole project is paused, which an unpause of one branch does not change.
+        is_project_paused: bool,
     },
     Status {
         status: Status,
@@ -55,6 +59,7 @@ pub enum Answer {
     Shown(RunDetail),
     Compared(Diff),
     Found(SearchResult),
+    Bisected(Bisection),
     /// The end of `logs`. The log itself has already been sent as progress.
     Logged,
     /// The result of a `repo` command. The change stays in effect even if the sync has failed.

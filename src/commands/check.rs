@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use debwright_base::error::{Diagnostic, ResultExt};
 use debwright_base::lock::Lock;
 use debwright_engine::journal::Journal;
@@ -68,6 +68,7 @@ pub fn run(session: Session) -> Result<CheckReport> {
         let missing_tables: Vec<_> = errors.iter().flatten().map(Diagnostic::of).collect();
         if missing_tables.is_empty() {
             check_project(session, project, &unreachable, &mut project_findings);
+            check_branches(session, project, &mut project_findings);
         } else {
             incomplete = true;
             project_findings.add_problems("config", CheckStatus::Failed, missing_tables);
@@ -226,6 +227,25 @@ fn check_project(
     }
 }
 
+/// Adds a check for each maintenance branch, which fetches the branch and plans its next release.
+fn check_branches(session: Session, project: &Project, findings: &mut Findings) {
+    for settings in &project.branches {
+        let line = settings.line();
+        match Lock::try_acquire(&session.config.state.project_lock(&project.name)) {
+            Ok(Some(_lock)) => {
+                let planned = trial::try_plan(session, settings).with_context(|| line.to_string());
+                let detail = format!("{line} can be released into {}", settings.channel);
+                findings.add_result("maintenance", planned.map(|()| detail));
+            }
+            Ok(None) => {
+                let detail = format!("{line}: a run is using the remotes now");
+                findings.add("maintenance", CheckStatus::Skipped, detail);
+            }
+            Err(error) => findings.add_error("maintenance", &error),
+        }
+    }
+}
+
 /// Tries the project's signing key. Without a key, warns if git's config suggests that the user
 /// expects signatures.
 fn check_signing(session: Session, project: &Project, findings: &mut Findings) {
@@ -249,7 +269,7 @@ fn check_signing(session: Session, project: &Project, findings: &mut Findings) {
 fn ensure_no_tag_was_refused(session: Session, project: &Project) -> Result<()> {
     // Errors are ignored here, because the `state` check reports an unreadable journal.
     let open = Journal::open(&session.config.state)
-        .and_then(|journal| journal.open_release(&project.name));
+        .and_then(|journal| journal.open_release(&project.line()));
     match open.ok().flatten().and_then(|run| run.ending?.error) {
         Some(failure) if failure.step == Step::Tag && !failure.transient => {
             let message = format!("at the last attempt, {}", failure.message);
@@ -269,7 +289,7 @@ fn check_push(
 ) -> bool {
     let branch = match project.land() {
         Land::Push => upstream.remote.branch_name(upstream.branch),
-        Land::Aside | Land::Review => aside_branch(&project.name),
+        Land::Aside | Land::Review => aside_branch(&project.line()),
         Land::Local => {
             let directory = session.config.state.local_repository(&project.name);
             let detail =

@@ -5,12 +5,17 @@
 
 use std::path::PathBuf;
 
+use anyhow::Result;
 use clap::Subcommand;
+use debwright_engine::journal::Automation;
 use debwright_git::Revision;
-use debwright_model::config::s3::Address;
-use debwright_model::version::Level;
-use debwright_model::{Channel, DistributionName, RunId};
+use debwright_model::config::Config;
+use debwright_model::config::source::Branch;
+use debwright_model::version::{Level, NumberRequest};
+use debwright_model::{Channel, ExecutorName, ReleaseLine, RunId};
 use serde::{Deserialize, Serialize};
+
+use super::repo_command::RepoCommand;
 
 #[derive(Subcommand, Serialize, Deserialize)]
 pub enum Command {
@@ -79,6 +84,15 @@ pub enum Command {
     /// The oldest 50 matches are listed. The exit status is 0 even if nothing matches.
     Find(FindArgs),
 
+    /// Find the first release for which a command fails
+    ///
+    /// The command runs as a smoke test on the published packages, so nothing is built. Each release
+    /// is installed with the releases of its dependencies that it was built against. Exit status 0
+    /// means good, 125 skips the release, and any other status means bad.
+    ///
+    /// The result is the first bad release, the last good one, and the commits between them.
+    Bisect(BisectArgs),
+
     /// Print a run's log
     Logs(LogsArgs),
 
@@ -100,23 +114,26 @@ pub enum Command {
     /// and packages.
     Reproduce(RunArgs),
 
-    /// Pause a project's automatic releases
+    /// Pause a project's automatic releases, or a channel's scheduled promotions
     ///
     /// Neither the schedule, a push nor a dependency's release starts a release until you run
     /// `debwright unpause`. The pause lasts across restarts of the daemon. `debwright release`
     /// still works.
-    Pause(ProjectArgs),
+    Pause(PauseArgs),
 
-    /// Resume a project's automatic releases
+    /// Resume a project's automatic releases, or a channel's scheduled promotions
     ///
     /// This ends a pause that `debwright pause` or a rollback has started. Releases resume with the
     /// next scheduled run or push.
-    Unpause(ProjectArgs),
+    Unpause(PauseArgs),
 
     /// Publish an existing release in another channel
     ///
     /// The release must pass the ABI gate against that channel. Nothing is built: the channel lists
     /// the same files. Promoting a release a second time changes nothing.
+    ///
+    /// The promotion stops if the channel's current release has a commit with no equivalent in the
+    /// new release, such as a hotfix that has not reached the main branch.
     ///
     /// When several releases are promoted together, each gets its own run, and none is promoted if
     /// one fails its ABI gate. A release is left out, with a note, if the channel has a later
@@ -128,7 +145,7 @@ pub enum Command {
 
     /// Withdraw a release from a channel
     ///
-    /// If the project releases into that channel, its automatic releases are paused until you run
+    /// Automatic releases and scheduled promotions into that channel are paused until you run
     /// `debwright unpause`. A withdrawn version can never return to the channel. Its files stay
     /// downloadable for `apt.grace`. apt never downgrades by itself, so this prints the command
     /// that downgrades a client.
@@ -156,7 +173,7 @@ impl Command {
         match self {
             Self::Release(args) => !args.dry_run,
             // A sync may finish a promotion or a rollback.
-            Self::Repo(RepoCommand::Sync) => true,
+            Self::Repo(RepoCommand::Sync | RepoCommand::Snapshot { .. }) => true,
             other => matches!(other, Self::Cancel(_) | Self::Promote(_) | Self::Rollback(_)),
         }
     }
@@ -173,6 +190,7 @@ impl Command {
     pub fn output_directory(&mut self) -> Option<&mut PathBuf> {
         match self {
             Self::Build(args) => Some(&mut args.out),
+            Self::Repo(RepoCommand::Export { out, .. }) => Some(out),
             _ => None,
         }
     }
@@ -186,9 +204,23 @@ pub struct ReleaseArgs {
     ///
     /// This covers all projects that have a `source`. Projects that do not depend on each other run
     /// in parallel, up to `parallel_builds`. A run that fails or is cancelled does not hold up the
-    /// others. --force, --dry-run and --accept-abi-break apply to every project.
-    #[arg(long, conflicts_with_all = ["project", "build", "bump"])]
+    /// others. --force, --final, --dry-run and --accept-abi-break apply to every project.
+    #[arg(long, conflicts_with_all = ["project", "build", "bump", "branch"])]
     pub all: bool,
+    /// Release this maintenance branch
+    ///
+    /// The branch needs a `maintenance` table in the config, which names its channel. The release
+    /// keeps the build number of the newest release that the branch contains, and raises the
+    /// revision, as in `6.2.0+3454.1-1`.
+    #[arg(long)]
+    pub branch: Option<Branch>,
+    /// Make a final release, whose version is the base alone, such as 6.3.0-1
+    ///
+    /// It passes every gate and takes a number like any other release. This implies --force. It is
+    /// refused if the base already has a `+` version, which would sort higher. Set
+    /// `version.prerelease` so that the nightlies before it sort lower.
+    #[arg(long = "final")]
+    pub is_final: bool,
     /// Show the plan and the release notes, without pushing anything or recording a run
     #[arg(long)]
     pub dry_run: bool,
@@ -217,9 +249,29 @@ pub struct ReleaseArgs {
     /// newest commits and published together with this release.
     #[arg(long)]
     pub accept_abi_break: bool,
+    /// Release even if the channel's current release has commits that this release lacks
+    ///
+    /// This only matters if a maintenance branch shares its channel with another branch.
+    #[arg(long)]
+    pub drop_changes: bool,
     /// The commit that an operator has confirmed. Planning fails if it selects a different commit.
     #[arg(skip)]
     pub only_source: Option<String>,
+}
+
+impl ReleaseArgs {
+    /// The arguments of a plain release of this line.
+    pub fn of(line: &ReleaseLine) -> Self {
+        Self {
+            project: Some(line.project.to_string()),
+            branch: line.branch.clone(),
+            ..Self::default()
+        }
+    }
+
+    pub fn number_request(&self) -> NumberRequest {
+        NumberRequest { build: self.build, bump: self.bump, is_final: self.is_final }
+    }
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
@@ -300,6 +352,35 @@ pub struct FindArgs {
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
+pub struct BisectArgs {
+    /// A release for which the command succeeds, or a channel that has one
+    ///
+    /// Name a release by its Debian version (1.2.0+41-1), its semver form (1.2.0+41) or its build
+    /// number (41).
+    #[arg(long, value_name = "A")]
+    pub good: String,
+    /// A later release for which the command fails, in the same forms as A
+    #[arg(long, value_name = "B")]
+    pub bad: String,
+    /// The project; optional if the config has only one
+    #[arg(long)]
+    pub project: Option<String>,
+    /// Test the packages of this target [default: the first that this machine can run]
+    #[arg(long)]
+    pub target: Option<String>,
+    /// Run the command on this executor [default: where the target's smoke tests run]
+    #[arg(long, value_name = "NAME")]
+    pub executor: Option<ExecutorName>,
+    /// The command and its arguments, or one argument with a whole shell command
+    ///
+    /// The command runs in the sandbox of the smoke tests, and does not see your files. If it
+    /// starts with the relative path of a script, such as ./test.sh, that script is copied into the
+    /// sandbox. The script may be up to 64 KiB long.
+    #[arg(last = true, required = true, value_name = "COMMAND")]
+    pub command: Vec<String>,
+}
+
+#[derive(clap::Args, Serialize, Deserialize)]
 pub struct LogsArgs {
     /// The run's number, as listed by `debwright history`
     pub run: RunId,
@@ -321,9 +402,44 @@ pub struct RunArgs {
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
-pub struct ProjectArgs {
+pub struct PauseArgs {
     /// The project; optional if the config has only one
     pub project: Option<String>,
+    /// Only this maintenance branch
+    ///
+    /// A pause of the whole project also applies to its branches.
+    #[arg(long)]
+    pub branch: Option<Branch>,
+    /// The scheduled promotions into this channel, instead of a project's releases
+    #[arg(long, conflicts_with_all = ["project", "branch"])]
+    pub channel: Option<Channel>,
+}
+
+impl PauseArgs {
+    /// Returns what the arguments name, or a usage error if the config has no such thing.
+    pub fn resolve(&self, config: &Config) -> Result<Automation> {
+        if let Some(channel) = &self.channel {
+            config.scheduled_promotion(channel)?;
+            return Ok(Automation::PromotionsInto(channel.clone()));
+        }
+        let project = config.project(self.project.as_deref())?.on_branch(self.branch.as_ref())?;
+        Ok(Automation::Releases(project.line()))
+    }
+}
+
+impl From<&Automation> for PauseArgs {
+    fn from(automation: &Automation) -> Self {
+        match automation {
+            Automation::Releases(line) => Self {
+                project: Some(line.project.to_string()),
+                branch: line.branch.clone(),
+                channel: None,
+            },
+            Automation::PromotionsInto(channel) => {
+                Self { project: None, branch: None, channel: Some(channel.clone()) }
+            }
+        }
+    }
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]
@@ -331,7 +447,7 @@ pub struct PromoteArgs {
     /// The release to promote
     ///
     /// Give its Debian version (1.2.0+41-1), its semver form (1.2.0+41) or its build number (41).
-    #[arg(id = "release", value_name = "VERSION", required_unless_present = "all")]
+    #[arg(id = "release", value_name = "VERSION", required_unless_present_any = ["all", "soaked"])]
     pub version: Option<String>,
     /// The channel to publish the release in
     ///
@@ -358,6 +474,14 @@ pub struct PromoteArgs {
     /// The channel that --all promotes from
     #[arg(long, value_name = "CHANNEL", requires = "all", conflicts_with = "release")]
     pub from: Option<Channel>,
+    /// Promote the releases that the channel's scheduled promotion would take now
+    ///
+    /// Use this to repeat a scheduled promotion that has stopped, or to accept what stopped it.
+    #[arg(long, conflicts_with_all = ["release", "project", "with_needs", "all"])]
+    pub soaked: bool,
+    /// Promote even if the channel's current release has commits with no equivalent in the new one
+    #[arg(long)]
+    pub drop_changes: bool,
     /// Promote the release even if it breaks the ABI of the channel's current release
     ///
     /// This is not needed for a break that was accepted when the release was made.
@@ -387,125 +511,6 @@ pub struct RollbackArgs {
     /// the config.
     #[arg(long, conflicts_with = "release")]
     pub all_releases: bool,
-}
-
-#[derive(Subcommand, Serialize, Deserialize)]
-pub enum RepoCommand {
-    /// Publish .deb files that were built elsewhere
-    ///
-    /// Either all files are published or none. A package is refused if it is truncated or damaged,
-    /// has a relation that apt cannot parse, or would break the channel. Add packages that belong
-    /// together in one command.
-    ///
-    /// Each package joins the release of its source package, which then counts as a project for
-    /// retention, `promote` and `rollback`. A published name, version and architecture can never
-    /// get different contents. Adding the same file again changes nothing.
-    Add {
-        /// The packages to publish
-        #[arg(required = true, value_name = "FILE")]
-        files: Vec<PathBuf>,
-        /// The channel to publish in [default: the channel that all projects use, or nightly]
-        #[arg(long)]
-        channel: Option<Channel>,
-        /// Publish in this distribution's repository
-        ///
-        /// A package is refused if its version names another distribution.
-        #[arg(long, value_name = "NAME")]
-        distribution: Option<DistributionName>,
-    },
-
-    /// List the published releases
-    List {
-        /// List only this channel
-        #[arg(long)]
-        channel: Option<Channel>,
-        /// List only this distribution
-        #[arg(long, value_name = "NAME")]
-        distribution: Option<DistributionName>,
-    },
-
-    /// Verify the signatures, the indexes and every package
-    ///
-    /// This reads every byte of the repository's directory and of the S3 bucket, if there is one.
-    /// The exit status is 1 if there is a problem.
-    Verify {
-        /// Verify the repository at this URL, instead of the directory and the bucket
-        ///
-        /// Give the URL of the top directory, or of one distribution. A cache that serves an old
-        /// `InRelease` is reported as stale.
-        url: Option<Address>,
-        /// Verify only this channel
-        #[arg(long)]
-        channel: Option<Channel>,
-    },
-
-    /// Apply retention to all channels, and delete the files that no channel needs
-    ///
-    /// Use this after lowering `apt.keep`. It also removes files that a killed publication has left
-    /// behind.
-    Prune {
-        /// Also delete files that are still in their grace period
-        ///
-        /// A client that has run `apt update` and has not yet downloaded such a file will fail.
-        #[arg(long)]
-        now: bool,
-    },
-
-    /// Print a .sources file for clients, with the public key embedded
-    ///
-    /// Save the output in /etc/apt/sources.list.d/ on the client. With --json, the output also
-    /// contains the key on its own.
-    Key {
-        /// The channel that clients follow [default: the channel that all projects use, or nightly]
-        #[arg(long)]
-        channel: Option<Channel>,
-        /// The clients' distribution
-        ///
-        /// This is optional if all projects release into the same single distribution.
-        #[arg(long, value_name = "NAME")]
-        distribution: Option<DistributionName>,
-    },
-
-    /// Write and sign every channel again, or create an empty repository
-    ///
-    /// The channels are signed with the configured keys, so run this after adding, extending or
-    /// removing a key. It also rebuilds a missing `Packages` index.
-    Sign {
-        /// Continue even if the old key, the old name, a channel or a package file is lost
-        ///
-        /// This forgets channels that have vanished, removes releases whose files are gone, and
-        /// signs with the configured keys and `apt.name`. Each loss is reported. It also allows
-        /// `apt.after_publish` to overwrite a newer mirror.
-        #[arg(long)]
-        force: bool,
-    },
-
-    /// Bring the S3 bucket up to date, and run `apt.after_publish`
-    ///
-    /// Files that the bucket has lost are uploaded again. A promotion or a rollback whose copy had
-    /// failed is finished.
-    Sync,
-
-    /// Restore the repository from a copy
-    ///
-    /// Install the signing key first: every channel must be signed with it, and every file must
-    /// match its signed hash. `apt.dir` must not contain another repository. No channel appears
-    /// until all are complete, and a second invocation continues where the first stopped.
-    ///
-    /// The history of runs and the roots are not part of a copy.
-    Restore {
-        /// The URL of the copy: s3://, https://, http:// or file://
-        ///
-        /// Give the top directory, above the directories of any distributions. An s3:// URL uses
-        /// the credentials in `apt.s3`.
-        url: Address,
-        /// Also restore this channel (repeatable)
-        ///
-        /// The channels in the config and in the copy's `debwright-channels.txt` are found
-        /// automatically.
-        #[arg(long)]
-        channel: Vec<Channel>,
-    },
 }
 
 #[derive(Subcommand, Serialize, Deserialize)]

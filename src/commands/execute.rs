@@ -2,10 +2,12 @@
 
 use anyhow::Result;
 use debwright_base::lock::Lock;
+use debwright_base::text::shell_quote;
+use debwright_engine::bisect::{self, Bisection};
 use debwright_engine::channels::requests::{PromotionRequest, RollbackRequest, Selection};
 use debwright_engine::channels::{promotion, rollback};
 use debwright_engine::driver::cancel;
-use debwright_engine::journal::Journal;
+use debwright_engine::journal::{Automation, Journal};
 use debwright_engine::notify;
 use debwright_engine::queries::diff::Diff;
 use debwright_engine::queries::find::SearchResult;
@@ -17,14 +19,14 @@ use debwright_engine::stacks::{batch, rebuilds};
 use debwright_model::Trigger;
 use debwright_model::config::Config;
 use debwright_model::notes::Notes;
-use debwright_model::version::NumberRequest;
 use debwright_repository::Repository;
+use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::answer::Answer;
 use super::command::{
-    Command, DiffArgs, FindArgs, HistoryArgs, NotifyCommand, ProjectArgs, PromoteArgs, ReleaseArgs,
-    RollbackArgs,
+    BisectArgs, Command, DiffArgs, FindArgs, HistoryArgs, NotifyCommand, PauseArgs, PromoteArgs,
+    ReleaseArgs, RollbackArgs,
 };
 use super::{check, logs, repo};
 
@@ -74,6 +76,7 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
             project.as_deref(),
             &text.join(" "),
         )?),
+        Command::Bisect(args) => Answer::Bisected(run_bisection(&args, session)?),
         Command::Logs(args) => {
             logs::send(args, session)?;
             Answer::Logged
@@ -101,7 +104,8 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
 fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
     let options = Options {
         force: args.force,
-        number_request: NumberRequest { build: args.build, bump: args.bump },
+        number_request: args.number_request(),
+        drops_changes: args.drop_changes,
         only_source: args.only_source.as_deref().map(str::parse).transpose()?,
         ..Options::plain(Trigger::Manual)
     };
@@ -114,7 +118,8 @@ fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
         return Ok(Answer::Several { runs, subject: None });
     }
 
-    let project = session.config.project(args.project.as_deref())?;
+    let project =
+        session.config.project(args.project.as_deref())?.on_branch(args.branch.as_ref())?;
     let (report, notes) = if args.dry_run {
         local::dry_run(session, project, options)?
     } else {
@@ -128,7 +133,17 @@ fn make_release(args: ReleaseArgs, session: Session) -> Result<Answer> {
 }
 
 fn promote(args: PromoteArgs, session: Session) -> Result<Answer> {
-    let PromoteArgs { version, to, project, with_needs, from, accept_abi_break, .. } = args;
+    let PromoteArgs {
+        version,
+        to,
+        project,
+        with_needs,
+        from,
+        soaked,
+        accept_abi_break,
+        drop_changes,
+        ..
+    } = args;
     let named_release = || {
         promotion::resolve_release(
             session.config,
@@ -138,11 +153,12 @@ fn promote(args: PromoteArgs, session: Session) -> Result<Answer> {
     };
     let selection = match from {
         Some(from) => Selection::All(from),
+        None if soaked => Selection::Soaked,
         None if with_needs => Selection::WithDependencies(named_release()?),
         None => Selection::Release(named_release()?),
     };
 
-    let request = PromotionRequest { selection, to, accept_abi_break };
+    let request = PromotionRequest { selection, to, accept_abi_break, drop_changes };
     let runs = promotion::promote(session, &request, None)?;
     Ok(match (request.selection, runs.last().cloned()) {
         (Selection::Release(_), Some(report)) => Answer::Promoted(report),
@@ -166,9 +182,30 @@ fn roll_back(args: RollbackArgs, session: Session) -> Result<Answer> {
     })
 }
 
-/// Pauses the project for the given reason, or unpauses it if the reason is `None`.
-fn set_paused(args: ProjectArgs, reason: Option<String>, config: &Config) -> Result<Answer> {
-    let project = config.project(args.project.as_deref())?.name.clone();
-    Journal::open(&config.state)?.set_paused(&project, reason.as_deref())?;
-    Ok(Answer::Paused { project, reason })
+fn run_bisection(args: &BisectArgs, session: Session) -> Result<Bisection> {
+    let command = match &args.command[..] {
+        [line] => line.clone(),
+        words => words.iter().map(shell_quote).join(" "),
+    };
+    let request = bisect::Request {
+        project: args.project.as_deref(),
+        good: &args.good,
+        bad: &args.bad,
+        command: &command,
+        target: args.target.as_deref(),
+        executor: args.executor.as_ref(),
+    };
+    bisect::bisect(session, &request)
+}
+
+/// Starts a pause for the given reason, or ends the pause if the reason is `None`.
+fn set_paused(args: PauseArgs, reason: Option<String>, config: &Config) -> Result<Answer> {
+    let automation = args.resolve(config)?;
+    let journal = Journal::open(&config.state)?;
+    journal.set_paused(&automation, reason.as_deref())?;
+    let is_project_paused = match &automation {
+        Automation::Releases(line) => journal.paused(&line.project)?.is_some(),
+        Automation::PromotionsInto(_) => false,
+    };
+    Ok(Answer::Paused { automation, reason, is_project_paused })
 }

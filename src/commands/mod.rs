@@ -7,8 +7,9 @@
 //! `findings` and `unit`), `logs` and `repo`.
 //!
 //! The other files serve operators who act through HTTP. An [`action::Action`] is what an operator
-//! requests. [`preparing`] and `preparing_channels` compute its plan, [`preview`] adds the details
-//! for the confirmation page, and [`acting`] records the action and carries it out.
+//! requests. [`preparing`], `preparing_channels` and `preparing_pauses` compute its plan,
+//! [`preview`] adds the details for the confirmation page, and [`acting`] records the action and
+//! carries it out.
 //!
 //! To add a command, add a variant to [`Command`] and to [`Answer`]. The compiler then points out
 //! the missing arms in `execute` and in `cli::render`.
@@ -23,13 +24,16 @@ mod findings;
 mod logs;
 pub mod preparing;
 mod preparing_channels;
+mod preparing_pauses;
 pub mod preview;
 pub mod protocol;
 mod repo;
+mod repo_command;
 mod unit;
 
 pub use answer::Answer;
 pub use check::{CheckReport, Finding};
-pub use command::Command;
+pub use command::{Command, ReleaseArgs};
 pub use execute::execute;
 pub use repo::RepoAnswer;
+pub use repo_command::RepoCommand;

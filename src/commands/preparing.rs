@@ -10,22 +10,24 @@ use debwright_base::error::{Diagnostic, ErrorKind};
 use debwright_base::lock::Lock;
 use debwright_engine::channels::requests::{self, PromotionRequest, RollbackRequest, Selection};
 use debwright_engine::driver::cancel;
-use debwright_engine::journal::Journal;
+use debwright_engine::journal::{Automation, Journal};
 use debwright_engine::queries::releases;
 use debwright_engine::session::Session;
 use debwright_engine::stacks::{abi_breaks, dependencies};
 use debwright_job::gates::{self, Gate};
-use debwright_model::config::Config;
-use debwright_model::version::NumberRequest;
+use debwright_model::config::source::Branch;
+use debwright_model::config::{Config, Project};
+use debwright_model::version::Number;
 use debwright_model::{
-    Channel, Check, CheckStatus, Kind, Outcome, ProjectName, ReleaseId, Run, RunId, Step, TargetRun,
+    Channel, Check, CheckStatus, Kind, Outcome, ProjectName, ReleaseId, ReleaseLine, Run, RunId,
+    Step, TargetRun,
 };
 use debwright_repository::Repositories;
 use itertools::Itertools;
 use sha2::{Digest, Sha256};
 
 use super::action::{Action, Prepared, Request, Work};
-use super::command::{Command, ProjectArgs, ReleaseArgs, RunArgs};
+use super::command::{Command, ReleaseArgs, RunArgs};
 use super::preparing_channels;
 
 impl Action {
@@ -38,26 +40,50 @@ impl Action {
             let version = releases::pick(session.config, journal, project, version)?;
             anyhow::Ok(ReleaseId { project: project.clone(), version })
         };
-        let promote = |selection, to: &Channel, accept_abi_break: &bool| {
+        let promote = |selection, to: &Channel, &accept_abi_break: &bool, &drop_changes: &bool| {
             let request =
-                PromotionRequest { selection, to: to.clone(), accept_abi_break: *accept_abi_break };
+                PromotionRequest { selection, to: to.clone(), accept_abi_break, drop_changes };
             preparing_channels::promotion(session, journal, request, self)
         };
 
+        let line = |project: &ProjectName, branch: &Option<Branch>| {
+            session
+                .config
+                .project(Some(project.as_str()))?
+                .on_branch(branch.as_ref())
+                .map(Project::line)
+        };
+
         let mut prepared = match self {
-            Self::Release { project, force, after, .. } => {
-                preparer.release(project, *force, *after)
+            Self::Release { project, branch, force, is_final, after, .. } => {
+                let line = line(project, branch)?;
+                let args =
+                    ReleaseArgs { force: *force, is_final: *is_final, ..ReleaseArgs::of(&line) };
+                preparer.release(&line, args, *after)
             }
             Self::Cancel { run } => preparer.cancel(*run),
-            Self::Pause { project } => preparer.pause(project),
-            Self::Unpause { project } => preparer.unpause(project),
-            Self::Promote { project, version, to, with_needs, accept_abi_break } => {
+            Self::Pause { project, branch } => {
+                preparer.pause(&Automation::Releases(line(project, branch)?))
+            }
+            Self::Unpause { project, branch } => {
+                preparer.unpause(&Automation::Releases(line(project, branch)?))
+            }
+            Self::PausePromotions { channel } => {
+                preparer.pause(&Automation::PromotionsInto(channel.clone()))
+            }
+            Self::UnpausePromotions { channel } => {
+                preparer.unpause(&Automation::PromotionsInto(channel.clone()))
+            }
+            Self::Promote { project, version, to, with_needs, accept_abi_break, drop_changes } => {
                 let select =
                     if *with_needs { Selection::WithDependencies } else { Selection::Release };
-                promote(select(pick(project, version)?), to, accept_abi_break)
+                promote(select(pick(project, version)?), to, accept_abi_break, drop_changes)
             }
-            Self::PromoteAll { from, to, accept_abi_break } => {
-                promote(Selection::All(from.clone()), to, accept_abi_break)
+            Self::PromoteAll { from, to, accept_abi_break, drop_changes } => {
+                promote(Selection::All(from.clone()), to, accept_abi_break, drop_changes)
+            }
+            Self::PromoteSoaked { to, accept_abi_break, drop_changes } => {
+                promote(Selection::Soaked, to, accept_abi_break, drop_changes)
             }
             Self::Rollback { project, version, channel, with_dependants, all_releases } => {
                 let request = RollbackRequest {
@@ -118,17 +144,23 @@ fn comma_separated(names: impl IntoIterator<Item = impl Display>) -> String {
 }
 
 /// Prepares actions against the current config and journal.
-struct Preparer<'a> {
+pub(super) struct Preparer<'a> {
     session: Session<'a>,
-    config: &'a Config,
-    journal: &'a Journal,
+    pub config: &'a Config,
+    pub journal: &'a Journal,
 }
 
 impl Preparer<'_> {
-    fn release(&self, name: &ProjectName, force: bool, after: Option<RunId>) -> Result<Prepared> {
-        let project = self.config.project(Some(name.as_str()))?;
-        project.check_releasable(NumberRequest::default())?;
-        let last = self.journal.last_numbered(name)?.and_then(|report| report.run).unwrap_or(0);
+    fn release(
+        &self,
+        line: &ReleaseLine,
+        args: ReleaseArgs,
+        after: Option<RunId>,
+    ) -> Result<Prepared> {
+        let name = &line.project;
+        let project = self.config.line(line)?;
+        project.check_releasable(args.number_request())?;
+        let last = self.journal.last_numbered(line)?.and_then(|report| report.run).unwrap_or(0);
         ensure!(
             after.is_none_or(|after| after == last),
             Diagnostic::conflict(format!("run {last} has used a build number since the preview"))
@@ -140,13 +172,22 @@ impl Preparer<'_> {
             sentences
                 .push(format!("It waits until the run of {name} that is under way has ended."));
         }
-        let condition =
-            if force { "even if nothing has changed" } else { "if anything has changed" };
+        let condition = if args.force || args.is_final {
+            "even if nothing has changed"
+        } else {
+            "if anything has changed"
+        };
         sentences.push(format!(
-            "It builds and verifies {name}, and publishes it in {}, {condition}.",
+            "It builds and verifies {line}, and publishes it in {}, {condition}.",
             project.channel
         ));
-        if let Some(open) = self.journal.open_release(name)?
+        if args.is_final {
+            sentences.push(
+                "The version is final: it has no build number, and can be used only once."
+                    .to_owned(),
+            );
+        }
+        if let Some(open) = self.journal.open_release(line)?
             && can_be_accepted(self.journal, &open)?
         {
             let id = open.id.unwrap_or_default();
@@ -155,23 +196,24 @@ impl Preparer<'_> {
                  undone."
             ));
         }
-        if let Some(warning) = self.withdrawal_warning(name)? {
-            sentences.push(warning);
-        }
-        sentences.extend(self.side_effects(name, &BTreeSet::new())?);
+        sentences.extend(self.withdrawal_warning(line)?);
+        sentences.extend(self.side_effects(line, &BTreeSet::new())?);
 
-        let action =
-            Action::Release { project: name.clone(), force, after: Some(last), source: None };
+        let mut action = Action::release(name, &args);
+        if let Action::Release { after, .. } = &mut action {
+            *after = Some(last);
+        }
+        let title = if args.is_final {
+            format!("Make a final release of {line}")
+        } else {
+            format!("Release {line}")
+        };
         Ok(Prepared {
             request: Request { action, digest: None },
             project: name.clone(),
-            title: format!("Release {name}"),
+            title,
             sentences,
-            work: Work::Release(ReleaseArgs {
-                project: Some(name.to_string()),
-                force,
-                ..ReleaseArgs::default()
-            }),
+            work: Work::Release(args),
         })
     }
 
@@ -180,10 +222,11 @@ impl Preparer<'_> {
     /// The dependants in `rebuilt` are left out, because the caller describes them.
     fn side_effects(
         &self,
-        name: &ProjectName,
+        line: &ReleaseLine,
         rebuilt: &BTreeSet<ProjectName>,
     ) -> Result<Vec<String>> {
-        let project = self.config.project(Some(name.as_str()))?;
+        let name = &line.project;
+        let project = self.config.line(line)?;
         let mut sentences = Vec::new();
         if let Some(current) = releases::current(self.config, name)?.get(&project.channel) {
             sentences.push(format!("Clients of {} upgrade from {current}.", project.channel));
@@ -192,7 +235,7 @@ impl Preparer<'_> {
         if !built_against.is_empty() {
             sentences.push(format!("It is built against {}.", comma_separated(built_against)));
         }
-        if let Some(reason) = self.journal.paused(name)? {
+        if let Some(reason) = self.journal.line_paused(line)? {
             sentences.push(format!(
                 "Automatic releases are {reason}. This release goes ahead anyway, and the pause \
                  stays."
@@ -228,9 +271,10 @@ impl Preparer<'_> {
         Ok(sentences)
     }
 
-    /// Returns a warning if the project's last release was withdrawn from its own channel.
-    fn withdrawal_warning(&self, name: &ProjectName) -> Result<Option<String>> {
-        let channel = &self.config.project(Some(name.as_str()))?.channel;
+    /// Returns a warning if the line's last release was withdrawn from its own channel.
+    pub(super) fn withdrawal_warning(&self, line: &ReleaseLine) -> Result<Option<String>> {
+        let name = &line.project;
+        let channel = &self.config.line(line)?.channel;
         let listing = Repositories::new(self.config).listing(channel)?;
         Ok(listing.withdrawn_above_current(name).max().map(|version| {
             format!(
@@ -265,7 +309,7 @@ impl Preparer<'_> {
             sentences.push(format!(
                 "The next scheduled run or push builds its commits again. To prevent that, pause \
                  {}.",
-                run.project
+                run.line()
             ));
         }
         if let Some(review) = run.review.as_ref().filter(|review| review.is_pending()) {
@@ -296,68 +340,6 @@ impl Preparer<'_> {
             project: run.project,
             sentences,
             work: Work::Other(Command::Cancel(RunArgs { run: id })),
-        })
-    }
-
-    fn pause(&self, name: &ProjectName) -> Result<Prepared> {
-        let mut sentences = vec![
-            "Nothing is released automatically: not on schedule, after a push, or after a \
-             dependency's release. A run that has begun continues."
-                .to_owned(),
-        ];
-        if let Some(reason) = self.journal.paused(name)? {
-            sentences.push(format!("It is already {reason}."));
-        }
-        self.pause_or_unpause(
-            name,
-            "Pause",
-            Action::Pause { project: name.clone() },
-            Command::Pause,
-            sentences,
-        )
-    }
-
-    fn unpause(&self, name: &ProjectName) -> Result<Prepared> {
-        let mut sentences = match self.journal.paused(name)? {
-            Some(reason) => vec![
-                format!("At present, {name} is {reason}."),
-                "Automatic releases resume with the next scheduled run or push.".to_owned(),
-            ],
-            None => vec!["It is not paused, so nothing changes.".to_owned()],
-        };
-        if let Some(warning) = self.withdrawal_warning(name)? {
-            sentences.push(warning);
-        }
-        let stack = &self.config.stack;
-        for other in stack.dependencies_of(name).chain(stack.dependants_of(name)) {
-            if self.journal.paused(other)?.is_some() {
-                sentences.push(format!("{other} stays paused."));
-            }
-        }
-        self.pause_or_unpause(
-            name,
-            "Unpause",
-            Action::Unpause { project: name.clone() },
-            Command::Unpause,
-            sentences,
-        )
-    }
-
-    /// Assembles the plan of a pause or an unpause.
-    fn pause_or_unpause(
-        &self,
-        name: &ProjectName,
-        verb: &str,
-        action: Action,
-        command: fn(ProjectArgs) -> Command,
-        sentences: Vec<String>,
-    ) -> Result<Prepared> {
-        Ok(Prepared {
-            request: Request { action, digest: None },
-            project: self.config.project(Some(name.as_str()))?.name.clone(),
-            title: format!("{verb} {name}"),
-            sentences,
-            work: Work::Other(command(ProjectArgs { project: Some(name.to_string()) })),
         })
     }
 
@@ -399,10 +381,12 @@ impl Preparer<'_> {
     }
 
     fn accept_release(&self, run: &Run) -> Result<Prepared> {
-        let mut prepared = self.release(&run.project, false, None)?;
-        if let Work::Release(args) = &mut prepared.work {
-            args.accept_abi_break = true;
-        }
+        let line = run.line();
+        // If a new run has to take the place of this one, it should make the same kind of version.
+        let is_final =
+            run.subject.version.as_ref().is_some_and(|version| Number::of(version).is_none());
+        let args = ReleaseArgs { accept_abi_break: true, is_final, ..ReleaseArgs::of(&line) };
+        let prepared = self.release(&line, args, None)?;
         let mut sentences = vec![
             format!(
                 "It publishes the release in {} despite the breaks that run {} has found. Any \
@@ -429,7 +413,7 @@ impl Preparer<'_> {
                 }
             }
         }
-        sentences.extend(self.side_effects(&run.project, &rebuilt)?);
+        sentences.extend(self.side_effects(&line, &rebuilt)?);
         Ok(Prepared { sentences, ..prepared })
     }
 
@@ -438,13 +422,26 @@ impl Preparer<'_> {
         let mut reports = self.journal.operations_in_group(run)?;
         reports.push(self.journal.report(run.clone())?);
         reports.sort_by_key(|report| report.run);
+        let listing = Repositories::new(self.config).listing(&run.channel)?;
+        let is_channel_unchanged = reports.iter().all(|report| {
+            listing.current(&report.project).map(|release| &release.version)
+                == report.previous_version.as_ref()
+        });
         let releases = reports
             .into_iter()
             .filter_map(|report| {
                 Some(ReleaseId { project: report.project, version: report.version? })
             })
             .collect();
-        let selection = Selection::Repeat { releases, command: requests::command_of(run) };
-        Ok(PromotionRequest { selection, to: run.channel.clone(), accept_abi_break: true })
+        let command = requests::command_of(run);
+        // Consent to a loss of commits carries over only while the channel has the same releases.
+        let drop_changes = command.ends_with(" --drop-changes") && is_channel_unchanged;
+        let selection = Selection::Repeat { releases, command };
+        Ok(PromotionRequest {
+            selection,
+            to: run.channel.clone(),
+            accept_abi_break: true,
+            drop_changes,
+        })
     }
 }

@@ -8,7 +8,7 @@ use debwright_engine::channels::plan::ConfirmedOperation;
 use debwright_engine::channels::promotion_plan::Promotion;
 use debwright_engine::channels::requests::{PromotionRequest, RollbackRequest, Selection};
 use debwright_engine::channels::rollback_plan;
-use debwright_engine::journal::Journal;
+use debwright_engine::journal::{Automation, Journal};
 use debwright_engine::session::Session;
 use debwright_model::version::Version;
 use debwright_model::{Channel, Outcome, ProjectName};
@@ -54,7 +54,7 @@ pub fn promotion(
             continue;
         };
         if !planned.is_due {
-            if !matches!(request.selection, Selection::All(_)) {
+            if !matches!(request.selection, Selection::All(_) | Selection::Soaked) {
                 sentences.push(format!("{to} already has {release}."));
             }
             continue;
@@ -84,8 +84,13 @@ pub fn promotion(
         sentences.push(format!("It lets the ABI breaks below through. {ABI_BREAK_RISK}"));
     }
 
+    if request.drop_changes {
+        sentences.push(format!("It goes ahead even if {to} loses commits."));
+    }
+
     let title = match &request.selection {
         Selection::All(from) => format!("Promote everything from {from} to {to}"),
+        Selection::Soaked => format!("Promote the soaked releases to {to}"),
         _ if plan.due().count() > 1 => format!("Promote {subject} to {to}, with its dependencies"),
         _ => format!("Promote {subject} to {to}"),
     };
@@ -121,20 +126,18 @@ pub fn rollback(session: Session, journal: &Journal, request: RollbackRequest) -
     }
 
     let mut sentences = Vec::new();
+    let mut automations = BTreeSet::new();
     for (project, (withdrawn, remaining)) in &by_project {
         let versions = withdrawn.iter().join(", ");
         sentences.push(format!("It withdraws {project} {versions} from {channel}."));
         sentences.push(describe_remaining(journal, project, channel, remaining.as_ref())?);
-        if session.config.releases_into(project, channel) {
-            sentences.push(match journal.paused(project)? {
-                Some(reason) => {
-                    format!(
-                        "Automatic releases of {project} are already {reason}, and stay paused."
-                    )
-                }
-                None => format!("It pauses the automatic releases of {project}."),
-            });
-        }
+        automations.extend(Automation::that_publish(session.config, project, channel));
+    }
+    for automation in automations {
+        sentences.push(match journal.pause_of(&automation)? {
+            Some(reason) => format!("The {automation} are already {reason}, and stay paused."),
+            None => format!("It pauses the {automation}."),
+        });
     }
     sentences.push(format!("A withdrawn release can never return to {channel}."));
     sentences.push(format!(
@@ -178,7 +181,7 @@ fn describe_remaining(
         Some(version) => format!("{project} {version}"),
         None => format!("no release of {project}"),
     };
-    let open = journal.open_release(project)?.filter(|run| run.channel == *channel);
+    let open = journal.open_releases(project)?.into_iter().find(|run| run.channel == *channel);
     let run = match open.and_then(|run| run.id) {
         Some(run) if !journal.is_release(run)? => run,
         _ => return Ok(format!("Afterwards, {channel} will have {remaining}.")),

@@ -8,7 +8,6 @@ use debwright_engine::channels::plan::ConfirmedOperation;
 use debwright_engine::channels::promotion_plan::Promotion;
 use debwright_engine::journal::Journal;
 use debwright_engine::queries::diff::ReleaseRange;
-use debwright_engine::queries::releases;
 use debwright_engine::session::Session;
 use debwright_engine::stacks::abi_breaks;
 use debwright_model::notes::Notes;
@@ -86,7 +85,7 @@ impl Preview {
 
         match &preview.prepared.work {
             Work::Release(args) if !is_busy(session.config, &preview.prepared.project) => {
-                let (plan, notes) = dry_run(session, &preview.prepared.project, args.force)?;
+                let (plan, notes) = dry_run(session, args)?;
                 if let Some(commit) = &plan.source_commit {
                     preview.prepared.pin(commit);
                 }
@@ -140,8 +139,8 @@ fn plan_rebuilds(session: Session, journal: &Journal, run: RunId) -> Result<Vec<
     let mut rebuilds = Vec::new();
     for project in abi_breaks::projects_to_rebuild(session, journal, &journal.load(run)?)? {
         if session.config.projects.contains_key(&project) && !is_busy(session.config, &project) {
-            let force = true;
-            let (plan, notes) = dry_run(session, &project, force)?;
+            let args = ReleaseArgs { force: true, ..ReleaseArgs::of(&project.main_line()) };
+            let (plan, notes) = dry_run(session, &args)?;
             rebuilds.push(Rebuild { project, version: plan.version, notes });
         }
     }
@@ -150,7 +149,7 @@ fn plan_rebuilds(session: Session, journal: &Journal, run: RunId) -> Result<Vec<
 
 /// The names of the checks that were skipped in the run that made the release.
 fn skipped_checks(journal: &Journal, release: &ReleaseId) -> Result<BTreeSet<String>> {
-    let Some(run) = releases::run_of(journal, &release.project, &release.version)? else {
+    let Some(run) = journal.release_run(&release.project, &release.version)? else {
         return Ok(BTreeSet::new());
     };
     let checks = journal.existing_run(run)?.checks;
@@ -185,13 +184,8 @@ fn effects_of_withdrawal(
 }
 
 /// Returns the plan and the notes that `release --dry-run` would show.
-pub fn dry_run(session: Session, project: &ProjectName, force: bool) -> Result<(Report, Notes)> {
-    let args = ReleaseArgs {
-        project: Some(project.to_string()),
-        dry_run: true,
-        force,
-        ..ReleaseArgs::default()
-    };
+pub fn dry_run(session: Session, args: &ReleaseArgs) -> Result<(Report, Notes)> {
+    let args = ReleaseArgs { dry_run: true, only_source: None, ..args.clone() };
     match execute(Command::Release(args), session)? {
         Answer::Released { report, notes, .. } => Ok((report, notes)),
         _ => bail!("the dry run did not produce a plan"),

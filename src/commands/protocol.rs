@@ -41,8 +41,8 @@ pub enum Reply {
     Progress(Progress),
     /// The daemon is ready for the command's input files.
     SendFiles,
-    /// A file follows. It belongs in the command's output directory, or in the named subdirectory.
-    File(Option<String>),
+    /// A file follows. It belongs in this directory, relative to the command's output directory.
+    File(PathBuf),
     Answer(Box<Answer>),
     Error(Diagnostic),
 }

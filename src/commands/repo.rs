@@ -1,9 +1,11 @@
 //! The `repo` commands, which inspect and maintain the APT repository.
 
+use std::path::PathBuf;
+
 use anyhow::{Context, Result, bail, ensure};
 use debwright_base::clock::now;
 use debwright_base::error::{Diagnostic, ResultExt};
-use debwright_engine::channels::recovery;
+use debwright_engine::channels::{recovery, snapshots};
 use debwright_engine::lookup;
 use debwright_engine::session::Session;
 use debwright_engine::stacks::examination::Change;
@@ -11,13 +13,13 @@ use debwright_engine::stacks::lock::StackLock;
 use debwright_model::config::Config;
 use debwright_model::{Channel, DistributionName};
 use debwright_repository::{
-    Added, ClientSetup, Health, Pruned, Publication, Repositories, Repository, Restored, Settings,
-    SyncMode, VerifyReport, publications_of,
+    Added, ClientSetup, Exported, Health, Pruned, Publication, Repositories, Repository, Restored,
+    Settings, Snapshot, SyncMode, VerifyReport, publications_of,
 };
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use super::command::RepoCommand;
+use super::RepoCommand;
 
 /// The result of a [`RepoCommand`].
 #[derive(Serialize, Deserialize)]
@@ -26,7 +28,19 @@ pub enum RepoAnswer {
         channel: Channel,
         packages: Vec<Added>,
     },
-    Listed(Vec<Publication>),
+    Listed {
+        publications: Vec<Publication>,
+        snapshots: Vec<Snapshot>,
+    },
+    Snapshot {
+        snapshot: Snapshot,
+        deleted: bool,
+    },
+    Exported {
+        channel: Channel,
+        directory: PathBuf,
+        exported: Exported,
+    },
     Verified(VerifyReport),
     Pruned {
         pruned: Pruned,
@@ -80,7 +94,24 @@ pub fn run(command: RepoCommand, session: Session) -> Result<(RepoAnswer, Option
             (RepoAnswer::Added { channel, packages }, true)
         }
         RepoCommand::List { channel, distribution } => {
-            (RepoAnswer::Listed(list(&repositories, channel, distribution)?), false)
+            let mut snapshots = repositories.snapshots()?;
+            if let Some(name) = &channel {
+                snapshots.retain(|snapshot| [&snapshot.name, &snapshot.channel].contains(&name));
+            }
+            let publications = list(&repositories, channel, distribution)?;
+            (RepoAnswer::Listed { publications, snapshots }, false)
+        }
+        RepoCommand::Snapshot { name, channel, at, delete } => {
+            let snapshot = match channel {
+                Some(channel) => snapshots::create(session, &name, &channel, at)?,
+                None => snapshots::delete(session, &name)?,
+            };
+            (RepoAnswer::Snapshot { snapshot, deleted: delete }, true)
+        }
+        RepoCommand::Export { channel, out } => {
+            let directory = std::path::absolute(out)?;
+            let exported = session.writer().export(&channel, &directory)?;
+            (RepoAnswer::Exported { channel, directory, exported }, false)
         }
         RepoCommand::Verify { url, channel } => {
             let report = repositories.verify(url.as_ref(), channel.as_ref(), session.stop)?;
@@ -184,7 +215,7 @@ fn list(
         None => repositories.all(),
     };
     if let Some(channel) = &channel {
-        let known = repositories.channel_names()?;
+        let known = repositories.suite_names()?;
         ensure!(
             known.is_empty() || known.contains(channel),
             "there is no channel {channel}; the channels are: {}",
@@ -237,7 +268,7 @@ fn key(
         .client_setup(&channel)?
         .context("nothing is published yet")
         .hint("make a release, or create an empty repository with `debwright repo sign`")?;
-    if !published.contains(&channel) {
+    if !repository.suite_names()?.contains(&channel) {
         session.warn(format!("the channel {channel} is not published yet"));
     }
     warn_about_health(session)?;

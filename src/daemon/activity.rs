@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use debwright_model::{ProjectName, RunId, Step};
+use debwright_model::{ProjectName, ReleaseLine, RunId, Step};
 
 /// What the daemon is doing.
 #[derive(Default)]
 pub struct Activity {
     /// The current step of each project that is running.
     pub running: BTreeMap<ProjectName, Step>,
-    /// The projects whose last release run in this daemon has failed.
-    pub failed: BTreeMap<ProjectName, RunId>,
+    /// The release lines whose last run in this daemon has failed.
+    pub failed: BTreeMap<ReleaseLine, RunId>,
     /// The project and the time of the next scheduled run, as text.
     pub next_scheduled_run: Option<String>,
     pub reload_failed: bool,
@@ -31,8 +31,8 @@ impl Activity {
         for (project, step) in &self.running {
             parts.push(format!("{project}: {step}"));
         }
-        for (project, run) in &self.failed {
-            parts.push(format!("{project}: run {run} failed"));
+        for (line, run) in &self.failed {
+            parts.push(format!("{line}: run {run} failed"));
         }
         if let Some(next) = &self.next_scheduled_run {
             parts.push(format!("next: {next}"));

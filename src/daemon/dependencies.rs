@@ -30,8 +30,9 @@ pub fn wait(
     let config = daemon.config();
     let started = Instant::now();
     let dependencies: Vec<_> = config.stack.dependencies_of(project).collect();
-    let has_worker =
-        |dependency: &ProjectName| locked(&daemon.queues).waiting.contains_key(dependency);
+    let has_worker = |dependency: &ProjectName| {
+        locked(&daemon.queues).waiting.contains_key(&dependency.main_line())
+    };
     let is_busy_elsewhere = || {
         batch::is_under_way(&config)
             || dependencies
@@ -61,8 +62,12 @@ pub fn wait(
 fn record_scheduled_run(daemon: &Daemon, config: &Config, project: &ProjectName) -> Result<()> {
     let scheduled_at = locked(&daemon.queues)
         .waiting
-        .get_mut(project)
+        .get_mut(&project.main_line())
         .and_then(|waiting| waiting.as_mut()?.scheduled_at.take());
     let Some(scheduled_at) = scheduled_at else { return Ok(()) };
-    release::record_scheduled_run(&Journal::open(&config.state)?, project, scheduled_at)
+    release::record_scheduled_run(
+        &Journal::open(&config.state)?,
+        &project.main_line(),
+        scheduled_at,
+    )
 }

@@ -4,11 +4,12 @@
 //! and enters the main loop. The loop ticks the `scheduler`, feeds systemd's watchdog, and handles
 //! signals: SIGHUP reloads the config, and SIGTERM or SIGINT stops the daemon.
 //!
-//! Work arrives in two ways:
+//! Work arrives in three ways:
 //!
 //! - Schedules, push hooks and the API's trigger queue a release with [`Daemon::trigger`]. Each
-//!   project with queued work has a thread in `workers`, which merges the requests, waits for the
-//!   project's `dependencies`, and retries transient failures.
+//!   release line with queued work has a thread in `workers`, which merges the requests, waits for
+//!   the project's `dependencies`, and retries transient failures.
+//! - A channel's schedule queues one of its `promotions`.
 //! - A command from the control `socket`, or an operator's action from [`web`], runs on a thread of
 //!   its own in `requests`.
 //!
@@ -20,6 +21,7 @@ mod activity;
 mod dependencies;
 mod memory;
 mod observer;
+mod promotions;
 mod requests;
 mod reviews;
 mod scheduler;
@@ -34,6 +36,7 @@ use anyhow::{Context, Result, ensure};
 use debwright_base::error::{Diagnostic, describe};
 use debwright_base::fs::remove_tree;
 use debwright_base::lock::Lock;
+use debwright_engine::channels::snapshots;
 use debwright_engine::journal::Journal;
 use debwright_engine::notify::Dispatcher;
 use debwright_engine::stacks::scheduler::StackScheduler;
@@ -87,13 +90,16 @@ async fn serve(daemon: &Arc<Daemon>) -> Result<()> {
     let for_triggers = daemon.clone();
     let for_actions = daemon.clone();
     let mut server = web::Server::new(
-        move |project, options| for_triggers.trigger(project, options),
+        move |line, options| for_triggers.trigger(line, options),
         move |caller, work| requests::spawn_for_http(&for_actions, caller, work),
     );
     server.apply_config(&config)?;
 
     daemon.resume_open_runs()?;
     daemon.resume_requests()?;
+    if let Err(error) = snapshots::record_changes(&config, snapshots::UNKNOWN_CALLER) {
+        tracing::warn!("cannot read the snapshots: {}", describe(&error));
+    }
     let mut scheduler = Scheduler::default();
     tracing::info!("started with {}: {} project(s)", config.path.display(), config.projects.len());
     systemd::ready();

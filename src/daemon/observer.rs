@@ -52,7 +52,7 @@ impl Daemon {
     /// clear them.
     pub(super) fn forget_removed_projects(&self, config: &Config) {
         self.change_activity(|activity| {
-            activity.failed.retain(|project, _| config.projects.contains_key(project));
+            activity.failed.retain(|line, _| config.line(line).is_ok());
         });
     }
 
@@ -118,9 +118,9 @@ impl Observer<'_> {
                         return;
                     }
                     if report.outcome == Outcome::Failed {
-                        activity.failed.insert(name.clone(), run);
+                        activity.failed.insert(report.line(), run);
                     } else {
-                        activity.failed.remove(name);
+                        activity.failed.remove(&report.line());
                     }
                 });
                 self.daemon.wake_dispatcher();

@@ -14,6 +14,7 @@ use debwright_base::stop::{Stop, Stopped};
 use debwright_base::{fs, users};
 use debwright_engine::session::{Progress, Session};
 use debwright_model::config::Config;
+use itertools::Itertools;
 use nix::poll::{PollFd, PollFlags, PollTimeout, poll};
 use nix::sys::socket::{getsockopt, sockopt};
 use walkdir::WalkDir;
@@ -140,19 +141,14 @@ impl Invocation<'_> {
 
     /// Sends the files that the command has written into its output directory.
     fn send_output_files(&self, directory: &Path) -> Result<()> {
-        for entry in WalkDir::new(directory).max_depth(2) {
-            let entry = entry?;
-            if !entry.file_type().is_file() {
-                continue;
-            }
-            // A named target has a subdirectory of its own.
-            let subdirectory = if entry.depth() == 2 {
-                entry.path().parent().and_then(Path::file_name)
-            } else {
-                None
-            };
-            send(self.stream, &Reply::File(subdirectory.map(|name| name.display().to_string())))?;
-            send_file(self.stream, entry.path())?;
+        let mut files: Vec<_> = WalkDir::new(directory).into_iter().try_collect()?;
+        files.retain(|entry| entry.file_type().is_file());
+        // An export that is cut short must not look like a complete repository.
+        files.sort_by_key(|entry| entry.file_name() == "InRelease");
+        for file in files {
+            let relative = file.path().strip_prefix(directory)?;
+            send(self.stream, &Reply::File(relative.parent().unwrap_or(relative).to_owned()))?;
+            send_file(self.stream, file.path())?;
         }
         Ok(())
     }

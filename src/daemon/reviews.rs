@@ -36,20 +36,20 @@ impl ReviewPoller {
         let config = daemon.config();
         let may_wait =
             |project: &Project| project.land() == Land::Review || !project.needs.is_empty();
-        if !is_new_config && !config.projects.values().any(may_wait) {
+        if !is_new_config && !config.projects.values().flat_map(Project::lines).any(may_wait) {
             return Ok(());
         }
 
         let journal = Journal::open(&config.state)?;
         let last_polls = std::mem::take(&mut self.0);
         for run in journal.all_open_runs()?.iter().filter(|run| run.outcome() == Outcome::Waiting) {
-            let project = config.projects.get(&run.project);
+            let project = config.line(&run.line()).ok();
             let (Some(id), Some(project)) = (run.id, project) else {
                 continue;
             };
             // A pause applies even if a person has started the run. Nobody is asking for this poll,
             // and a rollback may have happened in the meantime.
-            if journal.paused(&run.project)?.is_some() {
+            if journal.line_paused(&run.line())?.is_some() {
                 continue;
             }
 
@@ -66,7 +66,7 @@ impl ReviewPoller {
                 self.0.insert(id, last);
             } else {
                 let options = Options { only_run: Some(id), ..Options::plain(run.trigger) };
-                daemon.trigger(&run.project, options)?;
+                daemon.trigger(&run.line(), options)?;
                 self.0.insert(id, now);
             }
         }

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use anyhow::Result;
 use debwright_base::error::describe;
-use debwright_engine::journal::Journal;
+use debwright_engine::journal::{Automation, Journal};
 use debwright_engine::notify;
 use debwright_engine::release::options::Options;
-use debwright_model::config::{Config, Project};
-use debwright_model::schedule::CronLine;
-use debwright_model::{ProjectName, Trigger};
+use debwright_model::config::Config;
+use debwright_model::schedule::{CronLine, Zone};
+use debwright_model::{ReleaseLine, Trigger};
 use debwright_repository::Health;
 use jiff::{SignedDuration, Timestamp};
 
@@ -28,17 +28,19 @@ const MAX_LATENESS: SignedDuration = SignedDuration::from_secs(5);
 const CLOCK_RESET: SignedDuration = SignedDuration::from_hours(3);
 const KEY_CHECK_INTERVAL: SignedDuration = SignedDuration::from_hours(1);
 
+type Schedule<'a> = (&'a CronLine, &'a Zone);
+
 /// Does the daemon's periodic work.
 #[derive(Default)]
 pub struct Scheduler {
     /// The config that `timers` were made from.
     config: Option<Arc<Config>>,
-    timers: BTreeMap<ProjectName, Timer>,
+    timers: BTreeMap<Automation, Timer>,
     keys_checked: Option<Timestamp>,
     reviews: ReviewPoller,
 }
 
-/// Tracks the schedule of one project.
+/// Tracks one schedule.
 struct Timer {
     /// The schedule's line and time zone. When they change, the earlier times of the new schedule
     /// do not count as missed.
@@ -112,23 +114,26 @@ impl Scheduler {
         let config = daemon.config();
         let previous = self.config.replace(config.clone());
         let is_new_config = previous.is_none_or(|previous| !Arc::ptr_eq(&previous, &config));
-        self.timers.retain(|name, _| {
-            config.projects.get(name).is_some_and(|project| project.schedule.is_some())
-        });
-
-        // Dependencies come first, so that a dependant with the same schedule finds them queued.
-        for project in config.projects_in_order() {
-            let name = project.name.as_str();
-            let result = match &project.schedule {
-                Some(line) => self.run_if_due(daemon, &config, project, line, is_new_config, now),
+        let schedules = schedules(&config);
+        if is_new_config {
+            self.timers.retain(|known, _| {
+                schedules
+                    .iter()
+                    .any(|(automation, schedule)| automation == known && schedule.is_some())
+            });
+        }
+        for (automation, schedule) in schedules {
+            let result = match schedule {
+                Some(schedule) => {
+                    self.run_if_due(daemon, &config, &automation, schedule, is_new_config, now)
+                }
                 None if is_new_config => Journal::open(&config.state)
-                    .and_then(|journal| journal.forget_schedule(&project.name)),
+                    .and_then(|journal| journal.forget_schedule(&automation)),
                 None => Ok(()),
             };
             if let Err(error) = result {
                 tracing::error!(
-                    project = name,
-                    "{name}: cannot follow the schedule: {}",
+                    "cannot follow the schedule for {automation}: {}",
                     describe(&error)
                 );
             }
@@ -139,9 +144,15 @@ impl Scheduler {
         }
 
         let next = self.timers.iter().filter_map(|(name, timer)| Some((timer.next?, name))).min();
-        daemon.set_next_scheduled_run(
-            next.map(|(time, name)| format!("{name} at {}", time.strftime("%F %R UTC"))),
-        );
+        daemon.set_next_scheduled_run(next.map(|(time, automation)| {
+            let time = time.strftime("%F %R UTC");
+            match automation {
+                Automation::Releases(line) => format!("{line} at {time}"),
+                Automation::PromotionsInto(channel) => {
+                    format!("promotion into {channel} at {time}")
+                }
+            }
+        }));
 
         let is_key_check_due = self
             .keys_checked
@@ -155,40 +166,56 @@ impl Scheduler {
         }
     }
 
-    /// Advances the project's timer, and queues one release if any scheduled runs have come due.
+    /// Advances a timer, and queues one release or promotion if any scheduled runs have come due.
     fn run_if_due(
         &mut self,
         daemon: &Arc<Daemon>,
         config: &Config,
-        project: &Project,
-        line: &CronLine,
+        automation: &Automation,
+        (cron, zone): Schedule,
         is_new_config: bool,
         now: Timestamp,
     ) -> Result<()> {
-        let name = &project.name;
-        let next_after =
-            |time| line.next_after(&project.timezone, time).map(|next| next.timestamp());
-        let schedule = || format!("{line} {}", project.timezone);
-        if self.timers.get(name).is_none_or(|timer| is_new_config && timer.schedule != schedule()) {
-            self.timers.remove(name);
+        let next_after = |time| cron.next_after(zone, time).map(|next| next.timestamp());
+        let schedule = || format!("{cron} {zone}");
+        if self
+            .timers
+            .get(automation)
+            .is_none_or(|timer| is_new_config && timer.schedule != schedule())
+        {
+            self.timers.remove(automation);
             let handled_until =
-                Journal::open(&config.state)?.follow_schedule(name, &schedule(), now)?;
-            self.timers
-                .insert(name.clone(), Timer::new(schedule(), handled_until, now, &next_after));
+                Journal::open(&config.state)?.follow_schedule(automation, &schedule(), now)?;
+            self.timers.insert(
+                automation.clone(),
+                Timer::new(schedule(), handled_until, now, &next_after),
+            );
         }
 
-        let Some(due) = self.timers.get_mut(name).and_then(|timer| timer.advance(now, &next_after))
+        let Some(due) =
+            self.timers.get_mut(automation).and_then(|timer| timer.advance(now, &next_after))
         else {
             return Ok(());
         };
 
+        let line = match automation {
+            Automation::Releases(line) => line,
+            Automation::PromotionsInto(channel) => {
+                if let Some(Missed { first, count, .. }) = due.missed {
+                    tracing::warn!(
+                        "missed {count} promotion(s) into {channel} since {first}; catching up once"
+                    );
+                }
+                return daemon.queue_promotion(channel, due.last);
+            }
+        };
         // The release is queued even if the missed runs cannot be reported.
         let reported = match &due.missed {
-            Some(missed) => report_missed(daemon, config, name, missed),
+            Some(missed) => report_missed(daemon, config, line, missed),
             None => Ok(()),
         };
         let options = Options { scheduled_at: Some(due.last), ..Options::plain(Trigger::Schedule) };
-        daemon.trigger(name, options)?;
+        daemon.trigger(line, options)?;
         reported
     }
 
@@ -203,23 +230,37 @@ impl Scheduler {
     }
 }
 
-/// Logs the missed runs and sends a notification, unless the project is paused.
+/// Returns everything that the config could schedule, each with its schedule if it has one.
+/// Dependencies come first, so that a dependant with the same schedule finds them queued.
+fn schedules(config: &Config) -> Vec<(Automation, Option<Schedule<'_>>)> {
+    let releases = config.lines_in_order().into_iter().map(|project| {
+        let schedule = project.schedule.as_ref().map(|cron| (cron, &project.timezone));
+        (Automation::Releases(project.line()), schedule)
+    });
+    let promotions = config.channels.iter().map(|(channel, table)| {
+        let schedule = table.promote.as_ref().map(|promote| (&promote.schedule, &promote.timezone));
+        (Automation::PromotionsInto(channel.clone()), schedule)
+    });
+    releases.chain(promotions).collect()
+}
+
+/// Logs the missed runs and sends a notification, unless the line is paused.
 fn report_missed(
     daemon: &Daemon,
     config: &Config,
-    name: &ProjectName,
+    line: &ReleaseLine,
     missed: &Missed,
 ) -> Result<()> {
     let journal = Journal::open(&config.state)?;
-    if journal.paused(name)?.is_some() {
+    if journal.line_paused(line)?.is_some() {
         return Ok(());
     }
     let Missed { first, last, count } = *missed;
     tracing::warn!(
-        project = name.as_str(),
-        "{name}: missed {count} scheduled run(s) since {first}; catching up once"
+        project = line.project.as_str(),
+        "{line}: missed {count} scheduled run(s) since {first}; catching up once"
     );
-    notify::record_missed(&journal, config, name, first, last, count)?;
+    notify::record_missed(&journal, config, line, first, last, count)?;
     daemon.wake_dispatcher();
     Ok(())
 }
@@ -244,7 +285,6 @@ fn check_keys(config: &Config, now: Timestamp) -> Result<()> {
 
 #[cfg(test)]
 mod tests {
-    use debwright_model::schedule::Zone;
 
     use super::*;
 

@@ -10,8 +10,9 @@ use debwright_base::stop::{Stop, Stopped};
 use debwright_engine::notify::Dispatcher;
 use debwright_engine::release::options::Options;
 use debwright_engine::stacks::scheduler::StackScheduler;
-use debwright_model::ProjectName;
 use debwright_model::config::Config;
+use debwright_model::{Channel, ReleaseLine};
+use jiff::Timestamp;
 
 use super::activity::Activity;
 use super::memory;
@@ -47,12 +48,14 @@ pub fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// The queued releases of all projects.
+/// The queued releases and promotions.
 #[derive(Default)]
 pub struct Queues {
-    /// A project has an entry for as long as its worker runs. The value is the request that is
+    /// A release line has an entry for as long as its worker runs. The value is the request that is
     /// waiting, if any.
-    pub waiting: BTreeMap<ProjectName, Option<Options>>,
+    pub waiting: BTreeMap<ReleaseLine, Option<Options>>,
+    /// The same for each channel's scheduled promotions. The value is the time that has come due.
+    pub promotions: BTreeMap<Channel, Option<Timestamp>>,
     /// The earliest time at which the next worker may start.
     pub next_start: Option<Instant>,
 }

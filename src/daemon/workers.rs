@@ -1,7 +1,7 @@
 //! Runs queued releases.
 //!
-//! Each project that has work gets a thread of its own, so that a slow project does not hold up
-//! unrelated projects.
+//! Each release line that has work gets a thread of its own, so that a slow project does not hold
+//! up unrelated projects. The lines of one project take turns through the project's lock.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
@@ -14,14 +14,14 @@ use debwright_engine::journal::{Journal, Request};
 use debwright_engine::release::options::Options;
 use debwright_engine::session::Session;
 use debwright_engine::stacks::{batch, rebuilds};
-use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Trigger};
+use debwright_model::{Kind, Outcome, ProjectName, ReleaseLine, Report, Run, Trigger};
 
 use super::dependencies;
 use super::state::{Daemon, locked};
 
 /// The delays, in seconds, before each retry of a transient failure. After the last retry, only a
 /// new trigger starts another attempt.
-const RETRY_DELAYS: [u64; 6] = [5, 30, 120, 600, 1800, 3600];
+pub(super) const RETRY_DELAYS: [u64; 6] = [5, 30, 120, 600, 1800, 3600];
 /// A project that waits longer than this many seconds for a retry does not hold up its dependants.
 const MAX_BLOCKING_DELAY: u64 = 30;
 /// The time between the starts of two projects, so that a schedule that many projects share does
@@ -31,9 +31,9 @@ const STAGGER: Duration = Duration::from_millis(100);
 impl Daemon {
     /// Queues a release. Requests that pile up behind a run merge into one. Returns whether this
     /// request merged with another.
-    pub fn trigger(self: &Arc<Self>, project: &ProjectName, options: Options) -> Result<bool> {
+    pub fn trigger(self: &Arc<Self>, line: &ReleaseLine, options: Options) -> Result<bool> {
         let mut queues = locked(&self.queues);
-        if let Some(waiting) = queues.waiting.get_mut(project) {
+        if let Some(waiting) = queues.waiting.get_mut(line) {
             let merged = waiting.is_some();
             *waiting = Some(waiting.map_or(options, |earlier| merge(earlier, options)));
             return Ok(merged);
@@ -41,15 +41,28 @@ impl Daemon {
 
         let start = queues.next_start.map_or_else(Instant::now, |next| next.max(Instant::now()));
         queues.next_start = Some(start + STAGGER);
-        let name = project.clone();
+        let own_line = line.clone();
         self.spawn(move |daemon, stop| {
-            let worker = Worker { daemon, project: &name, stop };
+            let worker = Worker { daemon, line: &own_line, stop };
             let delay = start.saturating_duration_since(Instant::now());
             let _ = stop.sleep(delay).and_then(|()| worker.run());
         })?;
-        queues.waiting.insert(project.clone(), Some(options));
-        self.stack_scheduler.set_pending(project);
+        queues.waiting.insert(line.clone(), Some(options));
+        self.set_pending(line);
         Ok(false)
+    }
+
+    /// Makes the dependants wait for this line. Nothing waits for a maintenance branch.
+    fn set_pending(&self, line: &ReleaseLine) {
+        if line.branch.is_none() {
+            self.stack_scheduler.set_pending(&line.project);
+        }
+    }
+
+    fn set_idle(&self, line: &ReleaseLine) {
+        if line.branch.is_none() {
+            self.stack_scheduler.set_idle(&line.project);
+        }
     }
 
     /// Queues the runs that the previous daemon left unfinished.
@@ -66,7 +79,7 @@ impl Daemon {
             let report = journal.report(run)?;
             if should_retry(&report) {
                 let options = Options { only_run: report.run, ..Options::plain(report.trigger) };
-                self.trigger(&report.project, options)?;
+                self.trigger(&report.line(), options)?;
             }
         }
         Ok(())
@@ -87,40 +100,41 @@ impl Daemon {
         self: &Arc<Self>,
         is_selected: impl Fn(&ProjectName) -> bool,
     ) -> Result<()> {
-        self.queue_requests(|journal, project, trigger| {
+        self.queue_requests(|journal, line, trigger| {
             // A new release of a dependency may be just what a failed run was missing. A run that
             // is in review plans again by itself.
             let may_help =
                 |open: Run| trigger == Trigger::Needs && open.outcome() != Outcome::Waiting;
-            Ok(is_selected(project) && journal.open_release(project)?.is_none_or(may_help))
+            Ok(is_selected(&line.project) && journal.open_release(line)?.is_none_or(may_help))
         })
     }
 
-    /// Queues a release for each project that has an unserved request and that `is_ready` accepts.
+    /// Queues a release for each line that has an unserved request and that `is_ready` accepts.
     fn queue_requests(
         self: &Arc<Self>,
-        is_ready: impl Fn(&Journal, &ProjectName, Trigger) -> Result<bool>,
+        is_ready: impl Fn(&Journal, &ReleaseLine, Trigger) -> Result<bool>,
     ) -> Result<()> {
         let config = self.config();
         let journal = Journal::open(&config.state)?;
         if batch::is_under_way(&config) {
             return Ok(());
         }
-        for project in config.projects_in_order() {
-            if let Some(options) = unserved_request(&journal, &project.name)?
+        for project in config.lines_in_order() {
+            let line = project.line();
+            if let Some(options) = unserved_request(&journal, &line)?
                 && project.check_releasable(options.number_request).is_ok()
-                && is_ready(&journal, &project.name, options.trigger)?
+                && is_ready(&journal, &line, options.trigger)?
             {
-                self.trigger(&project.name, options)?;
+                self.trigger(&line, options)?;
             }
         }
         Ok(())
     }
 }
 
-/// Returns the options of the one release that would serve the project's unserved requests.
-fn unserved_request(journal: &Journal, project: &ProjectName) -> Result<Option<Options>> {
-    let Some(Request { trigger, force }) = journal.unserved_request(project)? else {
+/// Returns the options of the one release that would serve the line's unserved requests.
+fn unserved_request(journal: &Journal, line: &ReleaseLine) -> Result<Option<Options>> {
+    let Some(Request { trigger, force }) = journal.unserved_request(line)? else {
         return Ok(None);
     };
     Ok(Some(Options { force, only_if_requested: true, ..Options::plain(trigger) }))
@@ -140,21 +154,21 @@ fn merge(earlier: Options, later: Options) -> Options {
 }
 
 /// Whether the run was cut short or has had a transient failure.
-fn should_retry(report: &Report) -> bool {
+pub(super) fn should_retry(report: &Report) -> bool {
     let is_transient = report.outcome == Outcome::Failed
         && report.error.as_ref().is_some_and(|error| error.transient);
     is_transient || matches!(report.outcome, Outcome::Running | Outcome::Interrupted)
 }
 
-/// The thread that runs one project's queued releases.
+/// The thread that runs one line's queued releases.
 struct Worker<'a> {
     daemon: &'a Arc<Daemon>,
-    project: &'a ProjectName,
+    line: &'a ReleaseLine,
     stop: &'a Stop,
 }
 
 impl Worker<'_> {
-    /// Releases until the project's queue is empty.
+    /// Releases until the line's queue is empty.
     fn run(&self) -> Result<(), Stopped> {
         while let Some(options) = self.next_request()? {
             self.release_with_retries(options)?;
@@ -170,17 +184,22 @@ impl Worker<'_> {
     /// Waits for the dependencies and then takes the queued request. Taking it only afterwards
     /// lets the requests that arrive in the meantime merge with it.
     fn next_request(&self) -> Result<Option<Options>, Stopped> {
-        if matches!(locked(&self.daemon.queues).waiting.get(self.project), Some(Some(_))) {
+        if matches!(locked(&self.daemon.queues).waiting.get(self.line), Some(Some(_))) {
             self.wait_for_dependencies()?;
         }
         Ok(self.take_waiting())
     }
 
     fn wait_for_dependencies(&self) -> Result<(), Stopped> {
+        // A maintenance branch is built against its own channel, which no nightly changes.
+        if self.line.branch.is_some() {
+            return Ok(());
+        }
         let queue_requests = |is_selected: &dyn Fn(&ProjectName) -> bool| {
             self.daemon.queue_follow_ups_for(is_selected)
         };
-        let result = dependencies::wait(self.daemon, self.project, &queue_requests, self.stop);
+        let result =
+            dependencies::wait(self.daemon, &self.line.project, &queue_requests, self.stop);
         self.stop.check()?;
         self.log_stack_error(result);
         Ok(())
@@ -188,7 +207,7 @@ impl Worker<'_> {
 
     fn log_stack_error(&self, result: Result<()>) {
         if let Err(error) = result {
-            let project = self.project.as_str();
+            let project = self.line.project.as_str();
             let reason = describe(&error);
             tracing::error!(project, "{project}: cannot schedule its stack: {reason}");
         }
@@ -199,28 +218,29 @@ impl Worker<'_> {
     fn still_unserved(&self) -> Result<Option<Options>> {
         let journal = Journal::open(&self.daemon.config().state)?;
         let is_queue_empty =
-            matches!(locked(&self.daemon.queues).waiting.get(self.project), Some(None));
-        let can_start = is_queue_empty && journal.open_release(self.project)?.is_none();
-        let request = unserved_request(&journal, self.project)?;
+            matches!(locked(&self.daemon.queues).waiting.get(self.line), Some(None));
+        let can_start = is_queue_empty && journal.open_release(self.line)?.is_none();
+        let request = unserved_request(&journal, self.line)?;
         Ok(if can_start { request } else { None })
     }
 
-    /// Takes the queued request. If there is none, this thread stops being the project's worker.
+    /// Takes the queued request. If there is none, this thread stops being the line's worker.
     fn take_waiting(&self) -> Option<Options> {
         let mut queues = locked(&self.daemon.queues);
-        let options = queues.waiting.get_mut(self.project)?.take();
+        let options = queues.waiting.get_mut(self.line)?.take();
         if options.is_none() {
-            queues.waiting.remove(self.project);
-            self.daemon.stack_scheduler.set_idle(self.project);
+            queues.waiting.remove(self.line);
+            self.daemon.set_idle(self.line);
         }
         options
     }
 
     fn release_with_retries(&self, mut options: Options) -> Result<(), Stopped> {
-        let project = self.project.as_str();
+        let project = self.line.project.as_str();
+        let line = self.line;
         let mut delays = RETRY_DELAYS.into_iter();
         loop {
-            self.daemon.stack_scheduler.set_pending(self.project);
+            self.daemon.set_pending(self.line);
             let result = catch_unwind(AssertUnwindSafe(|| self.release(options)))
                 .unwrap_or_else(|_| Err(anyhow!("debwright panicked")));
             self.stop.check()?;
@@ -229,7 +249,7 @@ impl Worker<'_> {
                 Ok(report) => report.as_ref().is_some_and(should_retry),
                 Err(error) => {
                     let reason = describe(error);
-                    tracing::error!(project, "{project}: no run could be started: {reason}");
+                    tracing::error!(project, "{line}: no run could be started: {reason}");
                     !error.kind().is_usage()
                 }
             };
@@ -245,9 +265,9 @@ impl Worker<'_> {
                 options.scheduled_at = None;
                 options.only_if_requested = false;
             }
-            tracing::warn!(project, "{project}: trying again in {delay} s");
+            tracing::warn!(project, "{line}: trying again in {delay} s");
             if delay > MAX_BLOCKING_DELAY {
-                self.daemon.stack_scheduler.set_idle(self.project);
+                self.daemon.set_idle(self.line);
             }
 
             let started = Instant::now();
@@ -264,7 +284,7 @@ impl Worker<'_> {
     /// Merges the options into the queued request. Returns `false` if no request is queued.
     fn merge_into_waiting(&self, options: Options) -> bool {
         let mut queues = locked(&self.daemon.queues);
-        let Some(Some(waiting)) = queues.waiting.get_mut(self.project) else { return false };
+        let Some(Some(waiting)) = queues.waiting.get_mut(self.line) else { return false };
         *waiting = merge(options, *waiting);
         true
     }
@@ -272,7 +292,8 @@ impl Worker<'_> {
     /// Makes one attempt at a release. Returns `None` if no run was due.
     fn release(&self, options: Options) -> Result<Option<Report>> {
         let config = self.daemon.config();
-        let project = self.project;
+        let line = self.line;
+        let project = &line.project;
         let latest = || Some(self.daemon.config());
         let observer = self.daemon.observer(options.trigger.as_str());
         let progress = |progress| observer.observe(&progress);
@@ -285,7 +306,7 @@ impl Worker<'_> {
             caller: options.trigger.as_str(),
             progress: &progress,
         };
-        let report = rebuilds::release_if_due(session, project, options)?;
+        let report = rebuilds::release_if_due(session, line, options)?;
 
         let may_have_published =
             report.as_ref().is_some_and(|report| report.outcome != Outcome::Unchanged);
@@ -296,7 +317,7 @@ impl Worker<'_> {
         if report.is_none() && !options.only_if_requested {
             tracing::info!(
                 project = project.as_str(),
-                "{project}: no run, since it is paused or its run has ended"
+                "{line}: no run, since it is paused or its run has ended"
             );
         }
         Ok(report)

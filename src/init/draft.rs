@@ -206,7 +206,7 @@ impl Draft {
         header: Option<&FoundHeader>,
         stop: &Stop,
     ) -> Result<()> {
-        let aside = aside_branch(name)?;
+        let aside = aside_branch(&name.main_line())?;
         // Git refuses a push to a branch that is checked out in a work tree.
         let origin = clone.origin.as_deref().and_then(local_path);
         let is_checked_out = origin.is_some_and(|directory| directory.join(".git").exists());

@@ -10,6 +10,7 @@ use debwright_engine::queries::diff::Diff;
 use debwright_engine::queries::find::SearchResult;
 use debwright_engine::queries::releases::ReleaseDetail;
 use debwright_engine::queries::status::{History, RunDetail, Status};
+use debwright_model::config::source::Branch;
 use debwright_model::{ProjectName, RunId, Trigger};
 use jiff::Timestamp;
 use serde::Deserialize;
@@ -115,6 +116,8 @@ pub async fn find(State(site): SiteState, RawQuery(query): RawQuery) -> HttpResu
 #[serde(deny_unknown_fields, default)]
 struct ReleaseBody {
     force: bool,
+    /// The maintenance branch to release.
+    branch: Option<Branch>,
 }
 
 /// Queues a release. Requests with the same `Idempotency-Key` queue only one.
@@ -127,12 +130,12 @@ pub async fn release(
 ) -> HttpResult {
     site.access.check_trigger(&headers)?;
 
-    let hint = r#"send no body, or {"force": true}"#;
+    let hint = r#"send no body, or {"force": true}, or {"branch": "NAME"}"#;
     if !query.is_empty() {
         return Err(HttpError::bad_request("this URL does not accept a query").hint(hint));
     }
     let (body, _reservation) = site.bodies.read(body, MAX_BODY_SIZE).await?;
-    let ReleaseBody { force } = match body.trim_ascii() {
+    let ReleaseBody { force, branch } = match body.trim_ascii() {
         [] => ReleaseBody::default(),
         json => serde_json::from_slice(json)
             .map_err(|error| HttpError::bad_request(format!("invalid body: {error}")).hint(hint))?,
@@ -147,7 +150,8 @@ pub async fn release(
     site.with_journal(move |site, journal| {
         let request = Request { trigger: Trigger::Api, force };
         let identity = key.as_ref().map(|key| key.as_bytes());
-        trigger::accept(site, journal, site.project(&name)?, request, identity)
+        let project = site.project(&name)?.on_branch(branch.as_ref())?;
+        trigger::accept(site, journal, project, request, identity)
     })
     .await
 }

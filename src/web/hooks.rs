@@ -68,15 +68,17 @@ async fn handle_push(site: Arc<Site>, name: String, headers: HeaderMap, body: Bo
             Some(event) => return ignore(&format!("{:?} is not a push", text::line(event, 60))),
         }
         let push = Push::parse(&payload)?;
+        let is_pushed = |branch: &&Project| push.reason_to_ignore(branch).is_none();
+        let project = project.branches.iter().find(is_pushed).unwrap_or(project);
         if let Some(reason) = push.reason_to_ignore(project) {
             return ignore(&reason);
         }
-        let open_review = journal.open_release(&project.name)?.and_then(|run| run.review);
+        let open_review = journal.open_release(&project.line())?.and_then(|run| run.review);
         let may_have_landed = open_review.is_some_and(|review| review.is_pending());
         if push.is_only_bumps() && !may_have_landed {
             return ignore("the push contains only debwright's own bump");
         }
-        if journal.paused(&project.name)?.is_some() {
+        if journal.line_paused(&project.line())?.is_some() {
             return ignore("the project is paused");
         }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use axum::extract::State;
 use axum::http::header;
 use axum::response::IntoResponse;
-use debwright_engine::journal::Journal;
+use debwright_engine::journal::{Automation, Journal};
 use debwright_engine::queries::status::{ProjectStatus, Status};
 use debwright_model::config::Config;
 use debwright_model::{Outcome, ProjectName, Report};
@@ -53,7 +53,8 @@ fn flag(set: bool) -> Option<f64> {
 }
 
 fn gather(config: &Config, journal: &Journal) -> Result<String> {
-    let Status { projects, outbox, .. } = Status::read(config, journal, Timestamp::now())?;
+    let Status { projects, outbox, .. } =
+        Status::without_promotions(config, journal, Timestamp::now())?;
     let mut gauges = Gauges::default();
     let version = concat!("version=\"", env!("CARGO_PKG_VERSION"), "\"");
     gauges.add("build_info", "The version of debwright.", version, Some(1.0));
@@ -63,6 +64,24 @@ fn gather(config: &Config, journal: &Journal) -> Result<String> {
     }
     for project in config.projects.values().filter(|project| !project.distributions.is_empty()) {
         add_targets(&mut gauges, &project.name, journal)?;
+    }
+
+    for channel in config.scheduled_promotions().map(|(channel, _)| channel) {
+        let labels = format!("channel=\"{channel}\"");
+        let help = "Whether the last promotion into a channel with a schedule has failed.";
+        gauges.add(
+            "promotion_failing",
+            help,
+            &labels,
+            flag(journal.unresolved_promotion(channel)?.is_some()),
+        );
+        let paused = journal.pause_of(&Automation::PromotionsInto(channel.clone()))?;
+        gauges.add(
+            "promotion_paused",
+            "Whether scheduled promotions are paused.",
+            &labels,
+            flag(paused.is_some()),
+        );
     }
 
     let expiry = Health::new(config).next_expiry();
@@ -118,7 +137,7 @@ fn add_project(gauges: &mut Gauges, project: &ProjectStatus, journal: &Journal) 
 
     let finished_at = |report: Option<&Report>| report.and_then(|report| report.finished_at);
     let release = project.last_release.as_ref();
-    let unchanged = journal.latest(&project.name, Outcome::Unchanged)?;
+    let unchanged = journal.latest_release(&project.name.main_line(), Outcome::Unchanged)?;
     let last_success = finished_at(release).max(finished_at(unchanged.as_ref()));
     for (name, help, value) in [
         (
@@ -139,7 +158,7 @@ fn add_project(gauges: &mut Gauges, project: &ProjectStatus, journal: &Journal) 
         (
             "failing",
             "Whether a release has failed since the last success.",
-            flag(journal.is_failing(&project.name)?),
+            flag(journal.is_failing(&project.name.main_line())?),
         ),
         ("paused", "Whether automatic releases are paused.", flag(project.paused.is_some())),
         (
@@ -149,6 +168,12 @@ fn add_project(gauges: &mut Gauges, project: &ProjectStatus, journal: &Journal) 
         ),
     ] {
         gauges.add(name, help, &labels, value);
+    }
+    for branch in &project.branches {
+        // Unlike the other names, a branch may contain a quotation mark.
+        let labels = format!("{labels},branch=\"{}\"", branch.name.as_str().replace('"', "\\\""));
+        let help = "Whether a release of a maintenance branch has failed since its last success.";
+        gauges.add("branch_failing", help, &labels, flag(branch.failure.is_some()));
     }
     Ok(())
 }

@@ -49,7 +49,7 @@ use axum::response::Redirect;
 use axum::routing::{get, post};
 use debwright_base::error::ResultExt;
 use debwright_engine::release::options::Options;
-use debwright_model::ProjectName;
+use debwright_model::ReleaseLine;
 use debwright_model::config::Config;
 use tokio::sync::Semaphore;
 
@@ -78,7 +78,7 @@ impl Server {
     ///
     /// See [`QueueRelease`] and [`SpawnSession`] for the two callbacks.
     pub fn new(
-        queue_release: impl Fn(&ProjectName, Options) -> Result<bool> + Send + Sync + 'static,
+        queue_release: impl Fn(&ReleaseLine, Options) -> Result<bool> + Send + Sync + 'static,
         spawn_session: impl Fn(String, SessionWork) -> Result<()> + Send + Sync + 'static,
     ) -> Self {
         Self {

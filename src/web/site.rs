@@ -8,7 +8,7 @@ use debwright_engine::journal::Journal;
 use debwright_engine::release::options::Options;
 use debwright_engine::session::Session;
 use debwright_model::config::{Config, Project};
-use debwright_model::{ProjectName, Report, RunId};
+use debwright_model::{ReleaseLine, Report, RunId};
 use tokio::sync::Semaphore;
 
 use super::access::Access;
@@ -16,7 +16,7 @@ use super::bodies::BodyReader;
 use super::error::{HttpError, HttpResult};
 
 /// Queues a release, and returns whether the request merged with one that was already waiting.
-pub type QueueRelease = Arc<dyn Fn(&ProjectName, Options) -> Result<bool> + Send + Sync>;
+pub type QueueRelease = Arc<dyn Fn(&ReleaseLine, Options) -> Result<bool> + Send + Sync>;
 
 /// Blocking work that requires an engine session.
 pub type SessionWork = Box<dyn FnOnce(Session) + Send>;

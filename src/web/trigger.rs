@@ -28,11 +28,11 @@ pub fn accept(
     })?;
 
     let digest = identity.map(|identity| hex::encode(Sha256::digest(identity)));
-    let name = &project.name;
+    let line = project.line();
     // If queueing fails, the transaction forgets the request, so a retry is not a duplicate.
     let (earlier, merged) = journal.transaction(|| {
-        let earlier = journal.add_request(name, request, digest.as_deref())?;
-        let merged = if earlier.is_none() { (site.queue_release)(name, options)? } else { false };
+        let earlier = journal.add_request(&line, request, digest.as_deref())?;
+        let merged = if earlier.is_none() { (site.queue_release)(&line, options)? } else { false };
         Ok((earlier, merged))
     })?;
 
@@ -47,7 +47,7 @@ pub fn accept(
         None if merged => ("merged", "a release was already waiting, and covers this request too"),
         None => ("queued", "a release is queued"),
     };
-    Ok(respond(StatusCode::ACCEPTED, name, status, message))
+    Ok(respond(StatusCode::ACCEPTED, &project.name, status, message))
 }
 
 /// Logs what has become of a request, and returns the same as JSON.

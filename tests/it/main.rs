@@ -1,5 +1,6 @@
 //! End-to-end tests of the program, with the real git, dpkg, apt, dynamic loader and systemd.
 
+mod customers;
 mod daemon;
 mod errors;
 mod executors;

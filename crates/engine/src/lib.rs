@@ -18,10 +18,12 @@
 //! - [`stacks`] coordinates projects that depend on each other.
 //!
 //! [`queries`] has the read-only views that commands and pages show, and [`notify`] sends events.
+//! [`bisect`] runs a user's command on published releases.
 //! `docs/architecture.md` follows one release through these modules.
 
 #![warn(unreachable_pub)]
 
+pub mod bisect;
 pub mod channels;
 pub mod driver;
 pub mod history;

@@ -5,10 +5,13 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_model::config::Config;
-use debwright_model::version::Version;
+use debwright_model::version::{Number, Version};
 use debwright_model::{Channel, DistributionName, ProjectName, TargetName};
 use debwright_repository::{Repositories, Repository};
 use itertools::Itertools;
+
+use crate::journal::Journal;
+use crate::planning::tags::tag_number;
 
 /// Resolves a project name. The project is either in the config, or a source package that was
 /// published with `repo add`.
@@ -46,7 +49,7 @@ pub fn pick_project(
 /// case.
 pub fn similar_channel(config: &Config, wanted: &Channel) -> Result<Option<Channel>> {
     let mut known = Repositories::new(config).channel_names()?;
-    known.extend(config.projects.values().map(|project| project.channel.clone()));
+    known.extend(config.channel_names().into_iter().cloned());
     if known.contains(wanted) {
         return Ok(None);
     }
@@ -72,12 +75,44 @@ pub fn pick_targets(wanted: &str, known: &[&TargetName]) -> Result<Vec<TargetNam
     Ok(matching)
 }
 
-/// Whether `wanted` is the version without its epoch, its semver form, or its build number.
+/// Returns the version of the final release that has `wanted` as its number or its semver form.
+/// That version does not contain the number. Any other text is returned as it is.
+pub(crate) fn final_version_or(
+    config: &Config,
+    project: &ProjectName,
+    wanted: &str,
+) -> Result<String> {
+    // A command that works only on the repository must not create a journal.
+    if config.state.journal().exists() {
+        for (version, tag) in Journal::open(&config.state)?.final_releases(project)? {
+            if tag_number(project, &tag).is_some_and(|number| is_form_of(wanted.trim(), &number)) {
+                return Ok(version.to_string());
+            }
+        }
+    }
+    Ok(wanted.to_owned())
+}
+
+/// Whether `wanted` is the number's semver form, or its build number with its revision. A revision
+/// of 0 may be left out.
+fn is_form_of(wanted: &str, number: &Number) -> bool {
+    wanted == number.to_string()
+        || wanted == number.counters_text()
+        || (number.counters().1 == 0 && wanted == number.build.to_string())
+}
+
+/// Whether `wanted` is the version without its epoch or its Debian revision, or a form of its
+/// number.
 fn is_short_for(wanted: &str, version: &Version) -> bool {
-    let build = version.upstream().rsplit_once('+').map(|(_, build)| build);
     wanted == version.without_epoch()
         || wanted.replace('-', "~") == version.upstream().replace('-', "~")
-        || build.is_some_and(|build| wanted == build || build.split('.').next() == Some(wanted))
+        || version.upstream().rsplit_once('+').is_some_and(|(_, build)| wanted == build)
+        || Number::of(version).is_some_and(|number| is_form_of(wanted, &number))
+}
+
+/// Whether `wanted` is the version's build number, whatever the revision.
+fn is_build_of(wanted: &str, version: &Version) -> bool {
+    Number::of(version).is_some_and(|number| wanted == number.build.to_string())
 }
 
 /// Returns the version in `known` that `wanted` names. Fails if `wanted` is ambiguous.
@@ -99,7 +134,10 @@ pub(crate) fn pick_version<'a>(
     }
 
     let is_match = |version: &&Version| forms.iter().any(|form| is_short_for(form, version));
-    let candidates: Vec<_> = known.into_iter().filter(is_match).collect();
+    let mut candidates: Vec<_> = known.iter().copied().filter(is_match).collect();
+    if candidates.is_empty() {
+        candidates = known.into_iter().filter(|version| is_build_of(wanted, version)).collect();
+    }
 
     ensure!(
         candidates.len() < 2,
@@ -116,10 +154,11 @@ mod tests {
     #[test]
     fn a_release_is_named_by_its_version_its_semver_form_or_its_build_number() {
         let version = "1:6.2.0~rc.1+3582.1-1".parse().unwrap();
-        for wanted in ["6.2.0~rc.1+3582.1-1", "6.2.0-rc.1+3582.1", "3582.1", "3582"] {
+        for wanted in ["6.2.0~rc.1+3582.1-1", "6.2.0-rc.1+3582.1", "3582.1"] {
             assert!(is_short_for(wanted, &version), "{wanted}");
         }
-        for wanted in ["6.2.0", "358", "1", "3582.0", ""] {
+        assert!(is_build_of("3582", &version));
+        for wanted in ["6.2.0", "3582", "358", "1", "3582.0", ""] {
             assert!(!is_short_for(wanted, &version), "{wanted}");
         }
     }

@@ -1,8 +1,8 @@
 //! Aside branches. The branch `debwright/PROJECT` stores bump commits that do not land on the
-//! source branch.
+//! source branch. A maintenance branch has `debwright/PROJECT@BRANCH`.
 
 use anyhow::Result;
-use debwright_model::ProjectName;
+use debwright_model::ReleaseLine;
 use debwright_model::config::source::Branch;
 use git2::Oid;
 
@@ -35,15 +35,15 @@ impl Store {
     }
 }
 
-/// Returns the name of a project's aside branch.
-pub fn aside_branch(project: &ProjectName) -> Result<Branch> {
-    format!("debwright/{project}").parse().map_err(anyhow::Error::msg)
+/// Returns the name of a release line's aside branch.
+pub fn aside_branch(line: &ReleaseLine) -> Result<Branch> {
+    format!("debwright/{}", line.key()).parse().map_err(anyhow::Error::msg)
 }
 
 impl Mirror {
-    /// Returns the tip of the project's aside branch in `store`, as last fetched.
-    pub fn aside_tip(&self, store: Store, project: &ProjectName) -> Option<Oid> {
-        self.repo.refname_to_id(&format!("{}{project}", store.branches())).ok()
+    /// Returns the tip of the line's aside branch in `store`, as last fetched.
+    pub fn aside_tip(&self, store: Store, line: &ReleaseLine) -> Option<Oid> {
+        self.repo.refname_to_id(&format!("{}{}", store.branches(), line.key())).ok()
     }
 
     /// Returns the tips of all projects' aside branches on the server.
@@ -51,12 +51,12 @@ impl Mirror {
         Ok(self.refs(Store::Server.branches(), "*")?.into_iter().map(|(_, tip)| tip).collect())
     }
 
-    /// Returns the tips of the project's aside branch in both stores, because a project may have
+    /// Returns the tips of the line's aside branch in both stores, because a project may have
     /// switched from one store to the other.
-    pub fn aside_tips(&self, project: &ProjectName) -> Vec<Oid> {
+    pub fn aside_tips(&self, line: &ReleaseLine) -> Vec<Oid> {
         [Store::Server, Store::Local]
             .into_iter()
-            .filter_map(|store| self.aside_tip(store, project))
+            .filter_map(|store| self.aside_tip(store, line))
             .collect()
     }
 }

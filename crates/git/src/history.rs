@@ -158,6 +158,13 @@ impl Mirror {
         Ok(diff.deltas().filter_map(|delta| delta.new_file().path().map(Path::to_owned)).collect())
     }
 
+    /// Returns the id of a commit's patch, which ignores line numbers and white space.
+    pub fn patch_id(&self, commit: &CommitInfo) -> Result<Oid> {
+        let old = commit.0.parents().next().map(|parent| parent.tree()).transpose()?;
+        let diff = self.repo.diff_tree_to_tree(old.as_ref(), Some(&commit.0.tree()?), None)?;
+        Ok(diff.patchid(None)?)
+    }
+
     /// Returns the object id and the file mode of the entry at `path`.
     pub fn id_and_mode(&self, commit: Oid, path: &Path) -> Result<Option<(Oid, i32)>> {
         Ok(self.entry(commit, path)?.map(|entry| (entry.id(), entry.filemode())))

@@ -8,6 +8,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::artifact::Artifact;
+use crate::config::source::Branch;
 use crate::names::{Channel, ExecutorName, ProjectName};
 use crate::results::{AbiChange, Acceptance, BuildChange, Check, Failure};
 use crate::review::Review;
@@ -69,6 +70,9 @@ pub struct Report {
     pub trigger: Trigger,
     /// The channel that the run changes.
     pub channel: Channel,
+    /// The maintenance branch that the release is made from. It is `null` for any other run.
+    #[serde(default)]
+    pub branch: Option<Branch>,
     /// The release before this one, or `null` if there is none. After a rollback, this is the
     /// release that has become current again.
     pub previous_version: Option<Version>,
@@ -289,6 +293,7 @@ impl Report {
             kind: run.kind,
             trigger: run.trigger,
             channel: run.channel,
+            branch: run.branch,
             previous_version: run.subject.previous_version,
             started_at: run.started_at,
             unverified: !unverified.is_empty(),

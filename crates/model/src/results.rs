@@ -83,6 +83,10 @@ pub struct Check {
     /// without `distributions`.
     #[serde(default, skip_serializing_if = "is_unnamed")]
     pub target: TargetName,
+    /// The exit status of the command that has made `smoke` fail, or 124 if that command has timed
+    /// out. The field is absent in any other case.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_status: Option<u8>,
 }
 
 fn is_unnamed(target: &TargetName) -> bool {
@@ -108,6 +112,7 @@ impl Check {
             detail: message,
             hints,
             target: TargetName::default(),
+            exit_status: None,
         }
     }
 

@@ -7,6 +7,8 @@ use debwright_base::choice;
 use jiff::Timestamp;
 
 use crate::artifact::Artifact;
+use crate::config::Project;
+use crate::config::source::Branch;
 use crate::names::{Channel, ProjectName};
 use crate::results::{BuildChange, Failure};
 use crate::review::Review;
@@ -83,6 +85,8 @@ pub struct Run {
     pub project: ProjectName,
     pub kind: Kind,
     pub channel: Channel,
+    /// The maintenance branch that a release is made from.
+    pub branch: Option<Branch>,
     pub subject: Subject,
     pub review: Option<Review>,
     pub targets: Vec<TargetRun>,
@@ -128,6 +132,8 @@ pub struct Subject {
     pub tag: Option<String>,
     /// The releases of the direct and indirect dependencies that this release was built against.
     pub needs: BTreeSet<ReleaseId>,
+    /// For a maintenance release, the newest release of the main line that its branch contains.
+    pub branched_from: Option<Version>,
 }
 
 /// How a run has ended, either finally or until it is resumed.
@@ -148,6 +154,7 @@ impl Run {
             project: project.clone(),
             kind,
             channel: channel.clone(),
+            branch: None,
             subject: Subject::default(),
             review: None,
             targets: Vec::new(),
@@ -165,6 +172,12 @@ impl Run {
             started_at: Timestamp::UNIX_EPOCH,
             ending: None,
         }
+    }
+
+    /// Creates a manually triggered release that has no attempt yet.
+    pub fn new_release(project: &Project) -> Self {
+        let branch = project.maintenance_branch.clone();
+        Self { branch, ..Self::new(&project.name, Kind::Release, &project.channel) }
     }
 
     /// The packages of all targets. Every architecture builds the `all` packages, and only the

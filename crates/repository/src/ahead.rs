@@ -7,13 +7,17 @@ use jiff::Timestamp;
 
 use crate::catalog::{Catalog, ListedRelease, Withdrawal};
 use crate::head::Head;
+use crate::snapshots::Snapshot;
 
 /// Returns the reason why the remote channel is ahead of the local channel, or `None` if it is not.
 pub(crate) fn reason_ahead(
     (remote_head, remote_catalog): (&Head, &Catalog),
     (local_head, local_catalog): (&Head, &Catalog),
 ) -> Option<String> {
-    if let Some(change) = remote_only_change(remote_catalog, local_catalog) {
+    // The name of a deleted snapshot may have been given to something else.
+    if remote_catalog.snapshot == local_catalog.snapshot
+        && let Some(change) = remote_only_change(remote_catalog, local_catalog)
+    {
         return Some(change);
     }
     let date = remote_head.contents.date;
@@ -30,6 +34,11 @@ fn remote_only_change(remote: &Catalog, local: &Catalog) -> Option<String> {
         if !local.has_withdrawn(project, version) {
             return Some(format!("it has withdrawn {project} {version}"));
         }
+    }
+
+    let is_kept = |snapshot: &&Snapshot| !local.deleted_snapshots.contains(snapshot);
+    if let Some(snapshot) = remote.deleted_snapshots.iter().find(is_kept) {
+        return Some(format!("it has deleted the snapshot {}", snapshot.name));
     }
 
     let known_files: BTreeSet<_> = local.hashes().collect();

@@ -15,7 +15,9 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::history::History;
 use crate::pool::{self, Package, Refused};
+use crate::snapshots::Snapshot;
 
 const FORMAT: u32 = 1;
 /// How many deleted files keep their hash on record, so that their names cannot be reused for other
@@ -26,12 +28,14 @@ const MAX_OLD_INDEXES: usize = 64;
 /// How long a client has to finish an update, however quickly publications follow each other.
 pub(crate) const UPDATE_TIME: Duration = Duration::from_secs(60);
 
+/// Each project's releases, lowest version first.
+pub(crate) type Releases = BTreeMap<ProjectName, Vec<ListedRelease>>;
+
 /// The contents of `catalog.json`.
 #[derive(Debug, Serialize, Deserialize)]
 pub(crate) struct Catalog {
     format: u32,
-    /// Each project's releases, lowest version first.
-    pub projects: BTreeMap<ProjectName, Vec<ListedRelease>>,
+    pub projects: Releases,
     pub keyring: Option<Keyring>,
 
     pub withdrawn: Vec<Withdrawal>,
@@ -39,6 +43,15 @@ pub(crate) struct Catalog {
     pub dropped: Vec<Dropped>,
     /// The earlier sets of indexes, oldest first.
     pub superseded: Vec<Superseded>,
+    /// A snapshot and an export have no history.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub history: Option<History>,
+    /// Present if this is a snapshot and not a channel.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub snapshot: Option<Snapshot>,
+    /// The deleted snapshots of this channel. A copy of the repository may still have them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub deleted_snapshots: Vec<Snapshot>,
     /// An upper bound on the versions of each package name. The first call of [`Self::add`]
     /// computes the bounds, so that later calls need not search the whole channel.
     #[serde(skip)]
@@ -53,6 +66,9 @@ pub(crate) struct ListedRelease {
     /// The releases that this release was built against.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub needs: BTreeSet<ReleaseId>,
+    /// When the release entered the channel. It is `None` until the change is written.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published_at: Option<Timestamp>,
 }
 
 impl ListedRelease {
@@ -121,12 +137,28 @@ impl Default for Catalog {
             withdrawn: Vec::new(),
             dropped: Vec::new(),
             superseded: Vec::new(),
+            history: Some(History::default()),
+            snapshot: None,
+            deleted_snapshots: Vec::new(),
             ceilings: None,
         }
     }
 }
 
 impl Catalog {
+    /// Creates a catalog that has only these releases, and keeps no history.
+    pub(crate) fn frozen(projects: Releases) -> Self {
+        Self { projects, history: None, ..Self::default() }
+    }
+
+    /// Fails with [`Refused`] if this is a snapshot.
+    pub(crate) fn check_writable(&self) -> Result<()> {
+        match &self.snapshot {
+            Some(snapshot) => bail!(Refused(snapshot.read_only_message())),
+            None => Ok(()),
+        }
+    }
+
     /// Parses a catalog. Fails if it has another format or lists a file outside the pool.
     pub(crate) fn parse(bytes: &[u8]) -> Result<Self> {
         #[derive(Deserialize)]
@@ -223,6 +255,7 @@ impl Catalog {
         channel: &Channel,
         version: &Version,
     ) -> Result<()> {
+        self.check_writable()?;
         ensure!(
             !self.has_withdrawn(project, version),
             Refused(format!(
@@ -256,7 +289,7 @@ impl Catalog {
             Some(old) if old.sha256 == package.sha256 => return Ok(false),
             Some(old) => bail!(pool::conflict(old)),
             None if release.is_none() => self.check_version_increases(project, channel, version)?,
-            None => {}
+            None => self.check_writable()?,
         }
 
         let mut ceilings = self.ceilings.take().unwrap_or_else(|| {
@@ -283,6 +316,7 @@ impl Catalog {
                     version: version.clone(),
                     packages: vec![package.clone()],
                     needs: BTreeSet::new(),
+                    published_at: None,
                 };
                 releases.insert(index, release);
             }
@@ -336,8 +370,13 @@ impl Catalog {
         if !kept.is_empty() {
             self.projects.insert(project.clone(), kept);
         }
-        for package in dropped.iter().flat_map(|release| &release.packages) {
-            self.drop_file(package, now);
+        for release in &dropped {
+            if let Some(history) = &mut self.history {
+                history.add_past(project, release, now);
+            }
+            for package in &release.packages {
+                self.drop_file(package, now);
+            }
         }
         dropped
     }

@@ -26,7 +26,7 @@ use crate::repository::Repository;
 use crate::settings::Settings;
 use crate::signers::Keys;
 use crate::suite::{self, Suite, WriteContext};
-use crate::{keyring, losses, retention};
+use crate::{keyring, losses, retention, snapshots};
 
 /// Files that were deleted from the pool.
 #[derive(Debug, Default)]
@@ -100,7 +100,12 @@ impl<'a> Change<'a> {
 
     fn begin_unchecked(settings: Settings, stop: &'a Stop) -> Result<Self> {
         let now = now();
-        let suites = suite::read_all(&settings.dir)?;
+        let mut suites = suite::read_all(&settings.dir)?;
+        // A kill may have left a deleted snapshot behind. Writing the change removes it.
+        let deleted = snapshots::deleted(&suites);
+        suites.retain(|suite| {
+            suite.catalog.snapshot.as_ref().is_none_or(|own| !deleted.contains(own))
+        });
         Ok(Self {
             hashes: suite::hashes(&suites),
             keys: keys::unlock_or_generate_keys(&settings, now)?,
@@ -150,13 +155,36 @@ impl<'a> Change<'a> {
     }
 
     /// Removes a release from the channel permanently.
-    pub(crate) fn withdraw(&mut self, project: &ProjectName, channel: &Channel, version: &Version) {
+    pub(crate) fn withdraw(
+        &mut self,
+        project: &ProjectName,
+        channel: &Channel,
+        version: &Version,
+    ) -> Result<()> {
         let now = self.now;
         let suite = self.suite(channel);
+        suite.catalog.check_writable()?;
         if !suite.catalog.has_withdrawn(project, version) {
             suite.catalog.withdraw(project, version, now);
             suite.changed = true;
             self.altered.entry(channel.clone()).or_default().has_lost_candidates = true;
+        }
+        Ok(())
+    }
+
+    /// Adds a snapshot. `entries` are the index entries of its packages, as far as they are known.
+    /// With `may_be_incomplete`, [`Self::check`] makes sure that the snapshot installs.
+    pub(crate) fn add_snapshot(
+        &mut self,
+        name: &Channel,
+        catalog: Catalog,
+        entries: HashMap<String, String>,
+        may_be_incomplete: bool,
+    ) {
+        self.suite(name).catalog = catalog;
+        self.entries.extend(entries);
+        if may_be_incomplete {
+            self.altered.entry(name.clone()).or_default().has_lost_candidates = true;
         }
     }
 
@@ -177,7 +205,10 @@ impl<'a> Change<'a> {
         project: &ProjectName,
         channel: &Channel,
     ) -> Vec<ListedRelease> {
-        let keep = self.settings.keep;
+        if self.catalog(channel).snapshot.is_some() {
+            return Vec::new();
+        }
+        let keep = self.settings.keep_in(channel);
         let now = self.now;
         let control = |package: &Package| match self.entries.get(&package.file) {
             Some(entry) => Paragraph::parse(entry).ok(),
@@ -309,8 +340,14 @@ impl<'a> Change<'a> {
                 suite.write(&context, &self.entries)?;
             }
         }
-        let channels = self.suites.iter().map(|suite| suite.channel.clone()).collect();
-        losses::remember_channels(&self.settings, channels)
+        let channels: BTreeSet<_> = self.suites.iter().map(|suite| suite.channel.clone()).collect();
+        losses::remember_channels(&self.settings, channels.clone())?;
+        for deleted in snapshots::deleted(&self.suites) {
+            if !channels.contains(&deleted.name) {
+                suite::remove(&self.settings.dir, &deleted.name)?;
+            }
+        }
+        Ok(())
     }
 
     /// Returns the architectures that the repository serves. An architecture is never removed,

@@ -16,6 +16,7 @@ use debwright_model::{Artifact, Channel, ReleaseId};
 
 use crate::listing::{Publication, current_releases};
 use crate::repository::Repository;
+use crate::settings::Settings;
 
 /// The control data of packages, by the paths of their files.
 #[derive(Default)]
@@ -30,7 +31,7 @@ impl Controls {
         publications: &[Publication],
     ) -> Result<Self> {
         let mut controls = Self::default();
-        for index in indexes(repository.dir(), channel)? {
+        for index in indexes(&repository.settings, channel)? {
             controls.add_entries(repository.dir(), &index)?;
         }
         controls.complete(publications)?;
@@ -61,8 +62,9 @@ impl Controls {
 }
 
 /// Returns the text of each architecture's `Packages` index.
-pub(super) fn indexes(dir: &Path, channel: &Channel) -> Result<Vec<String>> {
-    let component = dir.join("dists").join(channel.as_str()).join("main");
+pub(super) fn indexes(settings: &Settings, channel: &Channel) -> Result<Vec<String>> {
+    let component =
+        settings.dir.join("dists").join(channel.as_str()).join(settings.component.as_str());
     let directories = match std::fs::read_dir(&component) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
         directories => {

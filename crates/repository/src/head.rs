@@ -12,6 +12,8 @@ use jiff::Timestamp;
 use jiff::fmt::rfc2822::{DateTimeParser, DateTimePrinter};
 use sha2::{Digest, Sha256};
 
+use crate::snapshots::Snapshot;
+
 /// How many seconds a channel's date may be in the future before apt refuses the channel.
 pub(crate) const CLOCK_SKEW: i64 = 10;
 pub(crate) const NAME: &str = "InRelease";
@@ -19,6 +21,33 @@ pub(crate) const MAX_SIZE: u64 = 4 << 20;
 /// The field that lists each project's current version, so that a status page need not read the
 /// catalog.
 const CURRENT_FIELD: &str = "Debwright-Current";
+
+/// The field that marks a snapshot. It has the channel, the time of its state and the time of the
+/// snapshot's creation.
+const SNAPSHOT_FIELD: &str = "Debwright-Snapshot";
+
+const EXPORT_FIELD: &str = "Debwright-Export";
+
+/// The fields by which clients recognise a channel. `apt update` stops if one of them changes.
+#[derive(PartialEq)]
+pub(crate) struct Labels {
+    pub origin: String,
+    pub label: String,
+    pub suite: String,
+    pub component: String,
+}
+
+impl Labels {
+    /// Returns the name and the value of each field.
+    pub(crate) fn fields(&self) -> [(&'static str, &str); 4] {
+        [
+            ("Origin", &self.origin),
+            ("Label", &self.label),
+            ("Suite", &self.suite),
+            ("Components", &self.component),
+        ]
+    }
+}
 
 /// A file that the head lists.
 #[derive(Debug, Clone, PartialEq)]
@@ -61,8 +90,11 @@ impl Index {
 
 /// The fields of a head.
 pub(crate) struct Contents {
-    pub origin: String,
-    pub suite: String,
+    pub labels: Labels,
+    pub channel: Channel,
+    pub snapshot: Option<Snapshot>,
+    /// Whether `repo export` has written this head, which then differs from the channel's own.
+    pub is_export: bool,
     pub date: Timestamp,
     pub architectures: BTreeSet<String>,
     /// The current version of each project.
@@ -73,13 +105,23 @@ pub(crate) struct Contents {
 impl Contents {
     /// Renders the text to sign.
     pub(crate) fn render(&self) -> Result<String> {
-        let Self { origin, suite, .. } = self;
+        let channel = &self.channel;
         let date =
             DateTimePrinter::new().timestamp_to_rfc9110_string(&self.date)?.replace("GMT", "UTC");
         let architectures = self.architectures.iter().join(" ");
-        let mut text = format!(
-            "Origin: {origin}\nLabel: {origin}\nSuite: {suite}\nCodename: {suite}\nDate: {date}\n\
-             Architectures: {architectures}\nComponents: main\nAcquire-By-Hash: yes\nSHA256:\n"
+        let mut text = String::new();
+        for (name, value) in self.labels.fields().iter().filter(|(_, value)| !value.is_empty()) {
+            text += &format!("{name}: {value}\n");
+        }
+        if let Some(Snapshot { channel, at, created_at, .. }) = &self.snapshot {
+            text += &format!("{SNAPSHOT_FIELD}: {channel} {at} {created_at}\n");
+        }
+        if self.is_export {
+            text += &format!("{EXPORT_FIELD}: yes\n");
+        }
+        text += &format!(
+            "Codename: {channel}\nDate: {date}\nArchitectures: {architectures}\n\
+             Acquire-By-Hash: yes\nSHA256:\n"
         );
         for Index { path, sha256, size } in &self.indexes {
             text += &format!(" {sha256} {size} {path}\n");
@@ -90,7 +132,7 @@ impl Contents {
                 text += &format!(" {project} {version}\n");
             }
         }
-        ensure!(text.len() as u64 <= MAX_SIZE / 2, "the channel {suite} has too many projects");
+        ensure!(text.len() as u64 <= MAX_SIZE / 2, "the channel {channel} has too many projects");
         Ok(text)
     }
 
@@ -98,7 +140,7 @@ impl Contents {
     /// only an empty, uncompressed index.
     pub(crate) fn indexed_architectures(&self) -> impl Iterator<Item = &str> {
         let paths = self.indexes.iter().map(|index| index.path.as_str());
-        paths.filter_map(|path| path.strip_prefix("main/binary-")?.strip_suffix("/Packages.gz"))
+        paths.filter_map(|path| path.split_once("/binary-")?.1.strip_suffix("/Packages.gz"))
     }
 
     pub(crate) fn version_of(&self, project: &ProjectName) -> Option<Version> {
@@ -127,9 +169,23 @@ impl Head {
         let date =
             DateTimeParser::new().parse_timestamp(fields.require("Date")?.replace("UTC", "GMT"));
         let current = lines(CURRENT_FIELD).filter_map(|line| line.trim().split_once(' '));
+        let codename = fields.require("Codename")?;
+        ensure!(codename == channel.as_str(), "the file belongs to the channel {codename}");
+        let text = |name| fields.get(name).unwrap_or_default().to_owned();
+        let snapshot = fields.get(SNAPSHOT_FIELD).map(|value| {
+            parse_snapshot(channel, value)
+                .with_context(|| format!("the {SNAPSHOT_FIELD} field is malformed"))
+        });
         let contents = Contents {
-            origin: fields.get("Origin").unwrap_or_default().to_owned(),
-            suite: fields.require("Suite")?.to_owned(),
+            labels: Labels {
+                origin: text("Origin"),
+                label: text("Label"),
+                suite: text("Suite"),
+                component: text("Components"),
+            },
+            channel: channel.clone(),
+            snapshot: snapshot.transpose()?,
+            is_export: fields.get(EXPORT_FIELD).is_some(),
             date: date.context("the Date field is malformed")?,
             architectures: fields.require("Architectures")?.split(' ').map(str::to_owned).collect(),
             current: current.map(|(project, version)| (project.into(), version.into())).collect(),
@@ -139,11 +195,17 @@ impl Head {
                 })
                 .collect::<Result<_>>()?,
         };
-        ensure!(
-            contents.suite == channel.as_str(),
-            "the file belongs to the channel {}",
-            contents.suite
-        );
+
         Ok(Self { message, contents })
     }
+}
+
+fn parse_snapshot(name: &Channel, value: &str) -> Option<Snapshot> {
+    let (channel, at, created_at) = value.split(' ').collect_tuple()?;
+    Some(Snapshot {
+        name: name.clone(),
+        channel: channel.parse().ok()?,
+        at: at.parse().ok()?,
+        created_at: created_at.parse().ok()?,
+    })
 }

@@ -78,7 +78,7 @@ pub fn publications_of(
         channel: channel.clone(),
         distribution: settings.distribution.clone(),
         project,
-        release: Release { version, packages, needs: BTreeSet::new() },
+        release: Release { version, packages, needs: BTreeSet::new(), published_at: None },
     };
     releases.into_iter().map(publication).collect()
 }

@@ -338,7 +338,7 @@ pub fn are_related(
             return Ok(true);
         }
     }
-    for index in client_view::indexes(repository.dir(), channel)? {
+    for index in client_view::indexes(&repository.settings, channel)? {
         let mentions_a_name = |entry: &&str| names.iter().any(|name| entry.contains(name));
         for entry in stanza::entries(&index).filter(mentions_a_name) {
             let control = Paragraph::parse(entry)?;

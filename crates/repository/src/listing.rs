@@ -5,6 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 use debwright_deb::format::Deb;
 use debwright_model::version::Version;
 use debwright_model::{Artifact, Channel, DistributionName, ProjectName, ReleaseId};
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 /// One version of a project, with its packages.
@@ -16,6 +17,9 @@ pub struct Release {
     /// The releases that this release was built against.
     #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
     pub needs: BTreeSet<ReleaseId>,
+    /// When the release entered the channel, if it has.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub published_at: Option<Timestamp>,
 }
 
 /// A release, with the channel and the distribution in which it is published.
@@ -54,7 +58,7 @@ impl Publication {
     }
 }
 
-/// A snapshot of one channel.
+/// The contents of one channel at one moment.
 #[derive(Default)]
 pub struct Listing {
     /// The releases, sorted by project and ascending version.

@@ -11,10 +11,10 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::head::Head;
-use crate::pool;
 use crate::settings::Settings;
 use crate::signers::Keys;
 use crate::suite::{self, Suite};
+use crate::{keyring, pool};
 
 const FORMAT: u32 = 1;
 
@@ -116,21 +116,40 @@ pub(crate) fn lost_files(settings: &Settings, suites: &[Suite]) -> Option<Loss> 
 /// channels.
 pub(crate) fn lost_trust(settings: &Settings, suites: &[Suite], keys: &Keys) -> Vec<Loss> {
     let mut losses = Vec::new();
-    for Suite { channel, head, .. } in suites {
+    for Suite { channel, head, catalog, .. } in suites {
         let Some(head) = head else { continue };
         if !keys.have_signed(&head.message) {
             losses.push(lost_signature(channel, head, keys));
         }
 
-        let old_name = &head.contents.origin;
-        let new_name = settings.name.as_str();
-        if old_name != new_name {
+        let labels = settings.labels(channel);
+        let mut fields = head.contents.labels.fields().into_iter().zip(labels.fields());
+        if let Some(((field, old), (_, new))) = fields.find(|(old, new)| old != new) {
+            let is_component = field == "Components";
             losses.push(Loss {
-                description: format!(
-                    "clients of {channel} know the repository as {old_name:?}, not {new_name:?}"
-                ),
+                description: if field == "Origin" {
+                    format!("clients of {channel} know the repository as {old:?}, not {new:?}")
+                } else {
+                    format!("clients of {channel} know its {field} as {old:?}, not {new:?}")
+                },
+                fix: if is_component {
+                    "change apt.component back"
+                } else {
+                    "change apt.name, apt.origin or the channel's table back"
+                },
+                forced_outcome: if is_component {
+                    "make every client edit its apt sources instead"
+                } else {
+                    "make every client confirm the new name instead"
+                },
+            });
+        } else if let Some(old) = catalog.keyring.as_ref().map(|keyring| &keyring.package.name)
+            && *old != keyring::package_name(&settings.name)
+        {
+            losses.push(Loss {
+                description: format!("clients of {channel} get their keys from the package {old}"),
                 fix: "change apt.name back",
-                forced_outcome: "make every client confirm the new name instead",
+                forced_outcome: "make every client install the new keyring package instead",
             });
         }
     }

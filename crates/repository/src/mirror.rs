@@ -23,7 +23,7 @@ use crate::head::{self, Head};
 use crate::location::Location;
 use crate::settings::Settings;
 use crate::suite::{self, CATALOG, DISTS, Suite};
-use crate::{channel_list, keys};
+use crate::{channel_list, keys, snapshots};
 
 /// The name of the stamp file in the top-level directory. The file contains its own inode number
 /// and creation time, so a copy of the file no longer matches its contents.
@@ -148,6 +148,10 @@ fn compare(settings: &Settings, stop: &Stop) -> Result<Comparison> {
         let Some(head) = read_head(&location, channel, &keys)? else { continue };
         let reason = if local_channels.contains(entry) {
             reason_channel_is_ahead(&location, &head, &repository, channel)?
+        } else if let Some(snapshot) = &head.contents.snapshot
+            && snapshots::deleted(&suite::read_all(&repository.dir)?).contains(snapshot)
+        {
+            None
         } else {
             Some("the channel does not exist locally".to_owned())
         };

@@ -14,6 +14,8 @@ use crate::listing::{Listing, Publication, PublicationStatus};
 use crate::location::Location;
 use crate::repository::Repository;
 use crate::settings::Settings;
+use crate::snapshots::Snapshot;
+use crate::suite::Suite;
 use crate::verify::VerifyReport;
 use crate::{installability, suite};
 
@@ -65,6 +67,42 @@ impl Repositories {
         self.all().iter().map(Repository::channel_names).flatten_ok().collect()
     }
 
+    /// Returns the channels and the snapshots that are published in any repository.
+    pub fn suite_names(&self) -> Result<BTreeSet<Channel>> {
+        self.all().iter().map(Repository::suite_names).flatten_ok().collect()
+    }
+
+    /// Returns the snapshots, oldest first.
+    pub fn snapshots(&self) -> Result<Vec<Snapshot>> {
+        let mut snapshots: Vec<_> =
+            self.suite_names()?.iter().filter_map(|name| self.snapshot(name)).collect();
+        snapshots.sort_by_key(|snapshot| snapshot.created_at);
+        Ok(snapshots)
+    }
+
+    pub fn snapshot(&self, name: &Channel) -> Option<Snapshot> {
+        self.all().iter().find_map(|repository| repository.snapshot(name))
+    }
+
+    /// Returns the snapshots that have been deleted.
+    pub fn deleted_snapshots(&self) -> Result<Vec<Snapshot>> {
+        let mut deleted = Vec::new();
+        for repository in self.all() {
+            for channel in repository.channel_names()? {
+                deleted.extend(Suite::read(repository.dir(), &channel)?.catalog.deleted_snapshots);
+            }
+        }
+        Ok(deleted.into_iter().unique().collect())
+    }
+
+    /// Fails if the name belongs to a snapshot, which nothing may enter or leave.
+    pub fn refuse_snapshot(&self, name: &Channel) -> Result<()> {
+        match self.snapshot(name) {
+            Some(snapshot) => bail!(Diagnostic::conflict(snapshot.read_only_message())),
+            None => Ok(()),
+        }
+    }
+
     /// Verifies every repository at `address`. Without an address, verifies the local directory and
     /// the bucket.
     pub fn verify(
@@ -109,7 +147,7 @@ impl Repositories {
             let names = if location.is_some() {
                 suite::published(repository.dir())?
             } else {
-                repository.channel_names()?
+                repository.suite_names()?
             };
             if names.iter().any(|name| channel.is_none_or(|wanted| wanted == name)) {
                 repositories.push(repository);
@@ -178,6 +216,8 @@ impl Repositories {
                     .and_modify(|known| {
                         known.release.packages.extend(publication.release.packages.clone());
                         known.release.needs.extend(publication.release.needs.clone());
+                        known.release.published_at =
+                            known.release.published_at.max(publication.release.published_at);
                     })
                     .or_insert(Publication { distribution: None, ..publication });
             }

@@ -14,6 +14,7 @@ use url::Url;
 use crate::listing::{Listing, Publication, PublicationStatus, Release};
 use crate::pool::{self, Refused};
 use crate::settings::Settings;
+use crate::snapshots::Snapshot;
 use crate::suite::{self, Suite};
 use crate::{keyring, keys, losses};
 
@@ -59,24 +60,39 @@ impl Repository {
 
     /// Returns the names of the published channels. Fails if a channel has vanished.
     pub fn channel_names(&self) -> Result<Vec<Channel>> {
+        let mut names = self.suite_names()?;
+        names.retain(|name| self.snapshot(name).is_none());
+        Ok(names)
+    }
+
+    /// Returns the names of the channels and of the snapshots. Fails if one has vanished.
+    pub fn suite_names(&self) -> Result<Vec<Channel>> {
         losses::refuse(losses::lost_channels(&self.settings)?)?;
         suite::published(self.dir())
+    }
+
+    /// Returns the snapshot with this name. Damage is reported when the suite itself is read.
+    pub fn snapshot(&self, name: &Channel) -> Option<Snapshot> {
+        suite::read_head(self.dir(), name).ok()?.contents.snapshot
     }
 
     /// Returns the project's current version in each channel. Reads only the channels' heads.
     pub fn current_versions(&self, project: &ProjectName) -> Result<Vec<(Channel, Version)>> {
         let heads = suite::read_heads(self.dir())?.into_iter();
         Ok(heads
+            .filter(|(_, head)| head.contents.snapshot.is_none())
             .filter_map(|(channel, head)| Some((channel, head.contents.version_of(project)?)))
             .collect())
     }
 
     /// Returns every release in every channel, sorted by channel, project and ascending version.
     pub fn publications(&self) -> Result<Vec<Publication>> {
-        Ok(self.suites()?.iter().flat_map(|suite| self.publications_in(suite)).collect())
+        let suites = self.suites()?;
+        let channels = suites.iter().filter(|suite| suite.catalog.snapshot.is_none());
+        Ok(channels.flat_map(|suite| self.publications_in(suite)).collect())
     }
 
-    /// Returns the contents of a channel. The listing is empty if the channel is not published.
+    /// Returns the contents of a channel or a snapshot. The listing is empty if the channel is not published.
     pub fn listing(&self, channel: &Channel) -> Result<Listing> {
         let suite = self.suite(channel)?;
         let publications = self.publications_in(&suite);
@@ -163,8 +179,10 @@ impl Repository {
                 .into(),
         };
 
-        let mut sources =
-            format!("Types: deb\nURIs: {url}\nSuites: {channel}\nComponents: main\nSigned-By:\n");
+        let mut sources = format!(
+            "Types: deb\nURIs: {url}\nSuites: {channel}\nComponents: {}\nSigned-By:\n",
+            settings.component
+        );
         for line in key.lines() {
             let line = if line.is_empty() { "." } else { line };
             sources += &format!(" {line}\n");
@@ -204,6 +222,7 @@ impl Repository {
                         version: listed.version.clone(),
                         packages,
                         needs: listed.needs.clone(),
+                        published_at: listed.published_at,
                     },
                 });
             }
@@ -212,7 +231,7 @@ impl Repository {
     }
 
     fn suite(&self, channel: &Channel) -> Result<Suite> {
-        if self.channel_names()?.contains(channel) {
+        if self.suite_names()?.contains(channel) {
             Suite::read(self.dir(), channel)
         } else {
             Ok(Suite::new(self.dir(), channel))

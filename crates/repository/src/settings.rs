@@ -5,12 +5,15 @@ use std::iter;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use debwright_model::config::apt::{RepositoryName, SigningKey};
+use debwright_model::config::apt::{Component, RepositoryName, SigningKey};
+use debwright_model::config::channel::{ChannelTable, ReleaseField};
 use debwright_model::config::repository_url::RepositoryUrl;
 use debwright_model::config::s3::S3;
 use debwright_model::config::{Config, StateDir};
 use debwright_model::{ArchitectureName, Channel, DistributionName, Stack};
 use itertools::Itertools;
+
+use crate::head::Labels;
 
 /// The settings of one repository. [`Settings::of`] switches to another repository.
 #[derive(Clone)]
@@ -27,13 +30,19 @@ pub struct Settings {
     /// Whether the config uses the top-level repository.
     pub uses_top: bool,
     pub name: RepositoryName,
+    pub origin: String,
+    pub component: Component,
+    /// The `[channel.NAME]` tables.
+    pub channel_tables: BTreeMap<Channel, ChannelTable>,
+    /// Every channel that the config names.
+    pub configured_channels: BTreeSet<Channel>,
     /// The URL at which clients reach the top-level repository, unless they read the directory.
     pub url: Option<String>,
     /// `apt.url` with its login, or `None` if the daemon itself serves that URL.
     pub mirror_url: Option<RepositoryUrl>,
     /// Whether clients need a login at `url`.
     pub is_private: bool,
-    /// How many releases of each project a channel keeps.
+    /// How many releases of each project a channel keeps, unless it has its own setting.
     pub keep: usize,
     /// How long a file stays in the pool after it has left the indexes.
     pub grace: Duration,
@@ -86,6 +95,10 @@ impl From<&Config> for Settings {
             dir: top_dir.clone(),
             top_dir,
             name: apt.name.clone(),
+            origin: apt.origin.as_ref().map_or(apt.name.to_string(), ToString::to_string),
+            component: apt.component.clone(),
+            channel_tables: config.channels.clone(),
+            configured_channels: config.channel_names().into_iter().cloned().collect(),
             url,
             mirror_url: if is_served_by_daemon { None } else { apt.url.clone() },
             is_private: is_served_by_daemon && has_secrets,
@@ -117,6 +130,26 @@ impl Settings {
         match &self.distribution {
             Some(name) => debwright_deb::roots::list_directories(&self.state, name, architecture),
             None => vec![debwright_deb::HOST_LISTS.into()],
+        }
+    }
+
+    /// Returns how many releases of each project the channel keeps.
+    pub(crate) fn keep_in(&self, channel: &Channel) -> usize {
+        let own = self.channel_tables.get(channel).and_then(|table| table.keep);
+        own.map_or(self.keep, |keep| keep.get() as usize)
+    }
+
+    /// Returns the fields by which clients recognise the channel.
+    pub(crate) fn labels(&self, channel: &Channel) -> Labels {
+        let field = |select: fn(&ChannelTable) -> &Option<ReleaseField>, default: &str| {
+            let own = self.channel_tables.get(channel).and_then(|table| select(table).as_ref());
+            own.map_or(default, ReleaseField::as_str).to_owned()
+        };
+        Labels {
+            origin: field(|table| &table.origin, &self.origin),
+            label: field(|table| &table.label, &self.origin),
+            suite: field(|table| &table.suite, channel.as_str()),
+            component: self.component.to_string(),
         }
     }
 

@@ -18,6 +18,7 @@ use tempfile::NamedTempFile;
 
 use crate::catalog::{Catalog, Superseded};
 use crate::head::{self, Contents, Head, Index};
+use crate::history::History;
 use crate::pool::{self, Package};
 use crate::settings::Settings;
 use crate::signers::Keys;
@@ -29,7 +30,7 @@ pub(crate) const CATALOG: &str = "catalog.json";
 const GZIP_LEVEL: u32 = 2;
 const RESTORE_HINT: &str = "restore the file from a backup or a mirror";
 
-/// One channel of one repository. APT calls this a suite.
+/// One channel or snapshot of one repository. APT calls this a suite.
 pub(crate) struct Suite {
     root: PathBuf,
     pub channel: Channel,
@@ -56,12 +57,16 @@ impl WriteContext<'_> {
         known.chain(self.architectures.iter().cloned()).collect()
     }
 
+    fn packages_path(&self, architecture: &str) -> String {
+        format!("{}/binary-{architecture}/Packages", self.settings.component)
+    }
+
     /// Returns an empty index for each declared architecture that has no packages. Mirroring tools
     /// require an index for every declared architecture.
     fn empty_indexes(&self) -> Vec<Index> {
         let declared = self.declared_architectures();
-        let empty_index = |name| Index {
-            path: format!("main/binary-{name}/Packages"),
+        let empty_index = |name: &String| Index {
+            path: self.packages_path(name),
             sha256: head::sha256(b""),
             size: 0,
         };
@@ -73,7 +78,7 @@ fn directory(root: &Path, channel: &Channel) -> PathBuf {
     root.join(DISTS).join(channel.as_str())
 }
 
-/// Returns the channels that have a head, sorted by name. A symbolic link to a channel is only an
+/// Returns the channels and the snapshots that have a head, sorted by name. A symbolic link to a channel is only an
 /// alias, so it is skipped.
 pub(crate) fn published(root: &Path) -> Result<Vec<Channel>> {
     let list = || {
@@ -95,6 +100,17 @@ pub(crate) fn published(root: &Path) -> Result<Vec<Channel>> {
         Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
         result => result.with_context(|| format!("cannot read the repository {}", root.display())),
     }
+}
+
+/// Deletes what is left of a suite, starting with its head.
+pub(crate) fn remove(root: &Path, name: &Channel) -> Result<()> {
+    let directory = directory(root, name);
+    if directory.is_dir() && !directory.is_symlink() {
+        pool::remove_where(&directory, |file| file == head::NAME)?;
+        fault::point("apt-head-removed");
+        fs::remove_tree(&directory)?;
+    }
+    Ok(())
 }
 
 /// Whether any channel is published.
@@ -165,8 +181,11 @@ impl Suite {
 
         let path = directory.join(CATALOG);
         let bytes = read_index(&directory, index).ok_or_else(|| missing_or_damaged(&path))?;
-        let catalog =
+        let mut catalog =
             Catalog::parse(&bytes).with_context(|| format!("cannot read {}", path.display()))?;
+        if catalog.history.is_none() && catalog.snapshot.is_none() {
+            catalog.history = Some(History::begin(&mut catalog.projects, head.contents.date));
+        }
         Ok(Self { head: Some(head), catalog, changed: false, ..Self::new(root, channel) })
     }
 
@@ -178,7 +197,7 @@ impl Suite {
         self.head.as_ref().map_or(&[], |head| &head.contents.indexes)
     }
 
-    /// Whether the head already has the architectures, the origin and the signing keys that a new
+    /// Whether the head already has the architectures, the labels and the signing keys that a new
     /// head would get.
     pub(crate) fn is_up_to_date(&self, context: &WriteContext) -> bool {
         let Some(Head { message, contents }) = &self.head else { return false };
@@ -186,7 +205,7 @@ impl Suite {
         contents.architectures == context.declared_architectures()
             && context.architectures.iter().all(is_indexed)
             && context.empty_indexes().iter().all(|index| contents.indexes.contains(index))
-            && contents.origin == context.settings.name.as_str()
+            && contents.labels == context.settings.labels(&self.channel)
             && message.issuers() == context.keys.fingerprints()
     }
 
@@ -218,6 +237,10 @@ impl Suite {
             self.catalog.superseded.push(Superseded { sha256, at: context.now });
         }
         self.catalog.forget_old(context.settings.grace, context.now);
+        if let Some(history) = &mut self.catalog.history {
+            history.forget_deleted(&self.root, context.settings.grace, context.now);
+            history.record(&mut self.catalog.projects, context.now);
+        }
 
         let modified = next_modification_time(&directory.join(head::NAME));
         let indexes = self.store_indexes(context, entries, modified)?;
@@ -227,8 +250,10 @@ impl Suite {
             Some((project.to_string(), releases.last()?.version.to_string()))
         });
         let contents = Contents {
-            origin: context.settings.name.to_string(),
-            suite: self.channel.to_string(),
+            labels: context.settings.labels(&self.channel),
+            channel: self.channel.clone(),
+            snapshot: self.catalog.snapshot.clone(),
+            is_export: self.catalog.history.is_none() && self.catalog.snapshot.is_none(),
             // apt ignores a head that is older than its cached head, so the date never decreases.
             date: self.head.iter().map(|head| head.contents.date).fold(context.now, Ord::max),
             architectures: context.declared_architectures(),
@@ -291,18 +316,31 @@ impl Suite {
         })
     }
 
+    /// Returns the text of each intact `Packages` index.
+    fn packages_indexes(&self) -> Vec<String> {
+        let indexes = self.indexes().iter().filter(|index| index.is_packages());
+        indexes
+            .filter_map(|index| String::from_utf8(read_index(&self.directory(), index)?).ok())
+            .collect()
+    }
+
+    /// Returns the published index entries, by pool file.
+    pub(crate) fn entries(&self) -> HashMap<String, String> {
+        let indexes = self.packages_indexes();
+        stanza::by_file(&indexes)
+            .into_iter()
+            .map(|(file, entry)| (file.to_owned(), entry.to_owned()))
+            .collect()
+    }
+
     /// Renders the `Packages` index of each architecture, and returns its path and its text.
     fn render_packages(
         &self,
-        WriteContext { architectures, settings, .. }: &WriteContext,
+        context: &WriteContext,
         new_entries: &HashMap<String, String>,
     ) -> Result<Vec<(String, String)>> {
-        let old_indexes: Vec<String> = self
-            .indexes()
-            .iter()
-            .filter(|index| index.is_packages())
-            .filter_map(|index| String::from_utf8(read_index(&self.directory(), index)?).ok())
-            .collect();
+        let WriteContext { architectures, settings, .. } = context;
+        let old_indexes = self.packages_indexes();
         let old_entries = stanza::by_file(&old_indexes);
         let capacity = old_indexes.iter().map(String::len).max().unwrap_or(0)
             + new_entries.values().map(|entry| entry.len() + 2).sum::<usize>();
@@ -335,10 +373,7 @@ impl Suite {
                 }
             }
         }
-        Ok(lists
-            .into_iter()
-            .map(|(name, list)| (format!("main/binary-{name}/Packages"), list))
-            .collect())
+        Ok(lists.into_iter().map(|(name, list)| (context.packages_path(name), list)).collect())
     }
 
     /// Rebuilds an index entry from the package's file, for when no intact index has the entry.

@@ -71,7 +71,13 @@ impl<'a> Transaction<'a> {
     fn write(mut self, commit: impl Fn(Change) -> Result<Freed>) -> Result<Freed> {
         self.changes.iter().try_for_each(Change::check)?;
         let suites = self.changes.iter().flat_map(|change| &change.suites);
-        let channels: BTreeSet<_> = suites.map(|suite| suite.channel.clone()).collect();
+        let (snapshots, channels): (Vec<_>, Vec<_>) =
+            suites.partition(|suite| suite.catalog.snapshot.is_some());
+        let channels: BTreeSet<_> = channels.iter().map(|suite| suite.channel.clone()).collect();
+        // A distribution that is newer than a snapshot must not get a channel of that name.
+        for snapshot in snapshots.iter().filter(|snapshot| channels.contains(&snapshot.channel)) {
+            snapshot.catalog.check_writable()?;
+        }
 
         let mut total = Freed::default();
         for mut change in std::mem::take(&mut self.changes) {

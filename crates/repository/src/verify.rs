@@ -74,7 +74,7 @@ impl Repository {
     ) -> Result<VerifyReport> {
         let local = match copy {
             Some(_) => suite::published(self.dir())?,
-            None => self.channel_names()?,
+            None => self.suite_names()?,
         };
         ensure!(
             copy.is_some() || !local.is_empty(),
@@ -181,6 +181,7 @@ impl Verifier<'_> {
         let mut differs_from_local = false;
         if let Some(local_head) = local_head
             && local_head.message != head.message
+            && !head.contents.is_export
         {
             differs_from_local = true;
             let problem = head_mismatch(head.contents.date, local_head.contents.date);

@@ -66,7 +66,7 @@ pub struct PrunedRelease {
 
 /// What to do if a channel has vanished.
 #[derive(Clone, Copy, PartialEq)]
-enum LostChannels {
+pub(crate) enum LostChannels {
     Refuse,
     Accept,
 }
@@ -75,7 +75,7 @@ enum LostChannels {
 pub struct Writer<'a> {
     settings: Box<dyn Fn() -> Settings + 'a>,
     on_wait: Box<dyn Fn() + 'a>,
-    stop: &'a Stop,
+    pub(crate) stop: &'a Stop,
 }
 
 impl<'a> Writer<'a> {
@@ -94,7 +94,7 @@ impl<'a> Writer<'a> {
 
     /// Takes the lock, and returns it with the settings that are then in force. The lock file is
     /// inside the repository, so that configs with different state directories share it.
-    fn lock(&self, lost_channels: LostChannels) -> Result<(Settings, Lock)> {
+    pub(crate) fn lock(&self, lost_channels: LostChannels) -> Result<(Settings, Lock)> {
         let mut settings = (self.settings)();
         loop {
             // This check comes first, because taking the lock would create the directory where the
@@ -121,16 +121,16 @@ impl<'a> Writer<'a> {
         }
     }
 
-    fn begin(&self, touched: &Distributions) -> Result<Transaction<'a>> {
+    pub(crate) fn begin(&self, touched: &Distributions) -> Result<Transaction<'a>> {
         let (settings, lock) = self.lock(LostChannels::Refuse)?;
         Transaction::begin(&settings, lock, touched, |settings| Change::begin(settings, self.stop))
     }
 
     /// Returns the repositories that have a published channel.
-    fn existing(&self) -> Result<Distributions> {
+    pub(crate) fn existing(&self) -> Result<Distributions> {
         let mut found = Distributions::new();
         for repository in Repositories::new((self.settings)()).all() {
-            if !repository.channel_names()?.is_empty() {
+            if !repository.suite_names()?.is_empty() {
                 found.insert(repository.distribution().cloned());
             }
         }
@@ -252,7 +252,7 @@ impl<'a> Writer<'a> {
         let touched = withdrawals.iter().map(|(distribution, _)| distribution.clone()).collect();
         let mut transaction = self.begin(&touched)?;
         for (distribution, ReleaseId { project, version }) in &withdrawals {
-            transaction.of(distribution.as_ref())?.withdraw(project, channel, version);
+            transaction.of(distribution.as_ref())?.withdraw(project, channel, version)?;
         }
         transaction.commit()
     }

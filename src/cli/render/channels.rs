@@ -100,6 +100,10 @@ fn describe_rollback(rollback: &RolledBack, grace: Duration) -> String {
         text += &format!("Automatic releases are paused until `debwright unpause {project}`.\n");
     }
 
+    for command in &rollback.unpause_commands {
+        text += &format!("Automatic changes to {} are paused until `{command}`.\n", report.channel);
+    }
+
     if rollback.downgrade.replaced_by > report.version {
         text + "Clients that have it get the higher release with their next upgrade."
     } else {

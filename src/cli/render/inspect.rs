@@ -1,114 +1,43 @@
-//! Prints the results of `status`, `history` and `show`.
-
-use std::path::Path;
+//! Prints the results of `history` and `show`.
 
 use anyhow::Result;
-use debwright_base::text;
-use debwright_engine::queries::status::{History, ProjectStatus, RunDetail, Status};
-use debwright_model::{Kind, Outcome, Report, Trigger, UnresolvedFailure};
+use debwright_engine::queries::status::{History, RunDetail};
+use debwright_model::{Kind, Outcome, Report, Trigger};
+use debwright_repository::Snapshot;
 use itertools::Itertools;
 
-use crate::cli::console::{BOLD, Console, DIM, WARN, help_lines, table};
+use crate::cli::console::{BOLD, Console, WARN, help_lines, table};
 use crate::cli::display;
 use crate::cli::exit::Exit;
 use crate::cli::terminal::duration;
 
-/// The length to which `status` shortens the message of a failure.
-const MAX_MESSAGE: usize = 200;
-
-pub fn status(
-    status: &Status,
-    daemon_runs: bool,
-    config: &Path,
-    console: &Console,
-) -> Result<Exit> {
-    console.result(&status, || {
-        let mut output = String::new();
-        for project in &status.projects {
-            output += &project_status(project, daemon_runs);
-            output.push('\n');
-        }
-        if status.projects.is_empty() {
-            output += &format!("{} has no project yet.\n", config.display());
-        }
-        output + &warning_lines(&status.warnings)
-    })?;
-    Ok(Exit::Done)
-}
-
-fn warning_lines(warnings: &[String]) -> String {
+pub(super) fn warning_lines(warnings: &[String]) -> String {
     warnings.iter().map(|warning| format!("{WARN}warning:{WARN:#} {warning}\n")).collect()
-}
-
-fn project_status(project: &ProjectStatus, daemon_runs: bool) -> String {
-    let mut output = format!("{BOLD}{}{BOLD:#}\n", project.name);
-    let mut add_row = |name: &str, value: String| {
-        output += &format!("  {DIM}{name:9}{DIM:#} {value}\n");
-    };
-
-    for channel in &project.channels {
-        add_row(&channel.title(), channel.version.to_string());
-    }
-    if !project.needs.is_empty() {
-        add_row("needs", project.needs.iter().join(", "));
-    }
-    if let Some(reason) = project.waiting_reason() {
-        add_row("waiting", reason);
-    }
-
-    let latest = project.latest();
-    let last_run = match latest {
-        Some(report) => run_summary(report),
-        None => format!("none yet; try `debwright release {}`", project.name),
-    };
-    add_row("last run", last_run);
-    if let Some(UnresolvedFailure { run, step, message, at }) = &project.failure {
-        let is_shown_as_last_run = latest
-            .is_some_and(|report| report.outcome == Outcome::Failed && report.run == Some(*run));
-        if !is_shown_as_last_run {
-            let time = display::time(*at);
-            let failed = display::outcome(Outcome::Failed);
-            let message = text::line(message, MAX_MESSAGE);
-            add_row("release", format!("{run} at {time}: {failed} in {step}: {message}"));
-        }
-    }
-
-    let next = match (&project.paused, project.next_firing) {
-        (Some(reason), _) => {
-            format!("{WARN}{reason}{WARN:#}; resume with `debwright unpause {}`", project.name)
-        }
-        (None, Some(time)) if daemon_runs => display::time(time),
-        (None, Some(time)) => format!("{}, but no daemon runs", display::time(time)),
-        (None, None) => "on request only".to_owned(),
-    };
-    add_row("next", next);
-    output
-}
-
-/// Formats a run's number, start time and outcome, and the cause if it has failed.
-fn run_summary(report: &Report) -> String {
-    let mut summary = format!(
-        "{} at {}: {}",
-        display::or_dash(&report.run),
-        display::time(report.started_at),
-        outcome_with_kind(report.outcome, report.kind)
-    );
-    if let Some(error) = &report.error {
-        summary += &format!(" in {}: {}", error.step, text::line(&error.message, MAX_MESSAGE));
-    }
-    summary
 }
 
 pub fn history(history: &History, console: &Console) -> Result<Exit> {
     console.result(&history, || {
-        if history.runs.is_empty() {
-            "No runs yet.".to_owned()
+        let snapshots = history.snapshots.iter().map(|change| {
+            let Snapshot { name, channel, .. } = &change.snapshot;
+            let action = if change.deleted { "deleted" } else { "created" };
+            [
+                name.to_string(),
+                action.to_owned(),
+                channel.to_string(),
+                change.by.clone(),
+                display::time(change.recorded_at),
+            ]
+        });
+        let runs = if history.runs.is_empty() {
+            "No runs yet.\n".to_owned()
         } else {
             table(
                 ["RUN", "PROJECT", "OUTCOME", "VERSION", "CHANNEL", "TRIGGER", "STARTED", "TOOK"],
                 history.runs.iter().flat_map(history_rows),
             )
-        }
+        };
+        let text = runs + "\n" + &table(["SNAPSHOT", "CHANGE", "CHANNEL", "BY", "TIME"], snapshots);
+        text.trim_end().to_owned()
     })?;
     Ok(Exit::Done)
 }
@@ -118,7 +47,7 @@ fn history_rows(report: &Report) -> Vec<[String; 8]> {
     let row = |label, outcome, trigger: Trigger, started_at, seconds: Option<f64>| {
         [
             label,
-            report.project.to_string(),
+            report.line().to_string(),
             outcome_with_kind(outcome, report.kind),
             display::or_dash(&report.version),
             report.channel.to_string(),
@@ -146,7 +75,7 @@ fn history_rows(report: &Report) -> Vec<[String; 8]> {
 /// Formats an outcome, and adds the kind of run if the outcome does not imply it.
 ///
 /// Without the kind, a failed promotion or rollback would look like a failed release.
-fn outcome_with_kind(outcome: Outcome, kind: Kind) -> String {
+pub(super) fn outcome_with_kind(outcome: Outcome, kind: Kind) -> String {
     let text = display::outcome(outcome);
     if kind == Kind::Release || matches!(outcome, Outcome::Promoted | Outcome::RolledBack) {
         text

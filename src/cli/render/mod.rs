@@ -10,13 +10,14 @@ mod channels;
 mod check;
 mod inspect;
 mod notify;
+mod pause;
 mod queries;
 mod release;
 mod repo;
 mod several;
+mod status;
 
 use anyhow::Result;
-use serde_json::json;
 
 use super::console::{Console, Frame};
 use super::exit::Exit;
@@ -40,24 +41,17 @@ pub fn answer(answer: Answer, console: &Console) -> Result<Exit> {
         Answer::Promoted(report) => conclude(&report, console, || channels::promoted(&report)),
         Answer::Several { runs, subject } => several::several(&runs, subject.as_ref(), console),
         Answer::RolledBack { done, grace } => channels::rolled_back(&done, grace, console),
-        Answer::Paused { project, reason } => {
-            let text = || match reason {
-                Some(_) => format!(
-                    "Automatic releases of {project} are paused. To resume them, run \
-                     `debwright unpause {project}`."
-                ),
-                None => format!("{project} is no longer paused. This does not start a release."),
-            };
-            console.result(&json!({ "project": project, "paused": reason }), text)?;
-            Ok(Exit::Done)
+        Answer::Paused { automation, reason, is_project_paused } => {
+            pause::paused(&automation, reason.as_deref(), is_project_paused, console)
         }
         Answer::Status { status, daemon_runs, config } => {
-            inspect::status(&status, daemon_runs, &config, console)
+            status::status(&status, daemon_runs, &config, console)
         }
         Answer::History(history) => inspect::history(&history, console),
         Answer::Shown(detail) => inspect::show(&detail, console),
         Answer::Compared(diff) => queries::diff(&diff, console),
         Answer::Found(found) => queries::found(&found, console),
+        Answer::Bisected(bisection) => queries::bisected(&bisection, console),
         Answer::Logged => {
             // Close the JSON object that the terminal opened for the first chunk of the log.
             if console.json {

@@ -1,8 +1,9 @@
-//! Prints the results of `diff` and `find`.
+//! Prints the results of `diff`, `find` and `bisect`.
 
 use anyhow::Result;
 use debwright_base::text::printable;
-use debwright_engine::queries::diff::{AcceptedBreak, Diff, ReleaseRange};
+use debwright_engine::bisect::Bisection;
+use debwright_engine::queries::diff::{AcceptedBreak, DependencyChange, Diff, ReleaseRange};
 use debwright_engine::queries::differences::{Differences, PackageChange};
 use debwright_engine::queries::find::{FirstRelease, Match, SearchResult};
 use debwright_model::ProjectName;
@@ -25,13 +26,7 @@ pub fn diff(diff: &Diff, console: &Console) -> Result<Exit> {
         }
 
         let Differences { packages, toolchain, .. } = &diff.differences;
-        let dependencies = diff.needs.iter().map(|change| {
-            [
-                change.project.to_string(),
-                display::or_dash(&change.from),
-                display::or_dash(&change.to),
-            ]
-        });
+
         let tools = toolchain.iter().map(|tool| {
             let from = display::or_dash(&tool.change.from);
             let to = display::or_dash(&tool.change.to);
@@ -39,7 +34,7 @@ pub fn diff(diff: &Diff, console: &Console) -> Result<Exit> {
         });
         let sections = [
             title,
-            table(["DEPENDENCY", "FROM", "TO"], dependencies),
+            dependency_table(&diff.needs),
             changes(&diff.gained, &diff.project, &format!("Only in {to}")),
             changes(&diff.lost, &diff.project, &format!("Only in {from}")),
             exports(&diff.differences),
@@ -52,6 +47,33 @@ pub fn diff(diff: &Diff, console: &Console) -> Result<Exit> {
             .filter(|section| !section.is_empty())
             .join("\n\n")
     })?;
+    Ok(Exit::Done)
+}
+
+fn dependency_table(changes: &[DependencyChange]) -> String {
+    let rows = changes.iter().map(|change| {
+        [change.project.to_string(), display::or_dash(&change.from), display::or_dash(&change.to)]
+    });
+    table(["DEPENDENCY", "FROM", "TO"], rows)
+}
+
+pub fn bisected(bisection: &Bisection, console: &Console) -> Result<Exit> {
+    console.warn(&bisection.warnings);
+    console.result(bisection, || {
+let Bisection { project, first_bad, last_good, untested, .. } = bisection;
+let mut text = format!("{BOLD}The first bad release of {project} is {first_bad}.{BOLD:#} The last good release is {last_good}.\n");
+if !untested.is_empty() {
+text += &format!("These releases in between could not be tested, so one of them may be the first: {}.\n", untested.iter().join(", "));
+}
+if !bisection.needs.is_empty() { text += &format!("\n{}", dependency_table(&bisection.needs)); }
+if bisection.changes.is_empty() {
+return text + &format!("\nNo commit is recorded between them. `debwright diff {last_good} {first_bad} --project {project}` shows what else differs.");
+}
+let rows = bisection.changes.iter().map(|change| [change.project.to_string(), format!("{:.10}", change.commit), change.author.clone(), change.summary.clone()]);
+text += &format!("\n{}", table(["PROJECT", "COMMIT", "AUTHOR", "CHANGE"], rows));
+if bisection.more_changes { text += "There are more changes than these."; }
+text
+})?;
     Ok(Exit::Done)
 }
 

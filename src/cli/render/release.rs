@@ -30,7 +30,7 @@ pub fn explain_failure(report: &Report, console: &Console) {
     }
     if report.resumable && failure.step != Step::Plan {
         text += &if report.kind == Kind::Release {
-            let command = format!("debwright release {}", report.project);
+            let command = report.line().release_command();
             if failure.step < Step::Publish {
                 format!(
                     "`{command}` will resume this run. After a new commit, it starts a new run.\n"
@@ -51,7 +51,7 @@ pub fn explain_failure(report: &Report, console: &Console) {
 
 /// Summarizes the outcome of `release`, and suggests what to do next.
 pub fn summary(report: &Report, notes: &Notes, repository: &Path) -> String {
-    let project = &report.project;
+    let project = report.line();
     let version = display::or_dash(&report.version);
     let run = display::or_dash(&report.run);
     match report.outcome {
@@ -79,9 +79,10 @@ pub fn summary(report: &Report, notes: &Notes, repository: &Path) -> String {
         ),
         Outcome::Waiting => format!(
             "{project} {version} is waiting for its review: {}\n\
-             Once the review has landed, the daemon or `debwright release {project}` continues the \
+             Once the review has landed, the daemon or `{}` continues the \
              run. Run `debwright cancel {run}` to abandon it.",
-            display::or_dash(&report.review)
+            display::or_dash(&report.review),
+            project.release_command()
         ),
         Outcome::Planned => format!(
             "Planned {project} {version}; nothing was pushed.\n{}\n{}",

@@ -4,7 +4,9 @@ use anyhow::Result;
 use debwright_base::error::Diagnostic;
 use debwright_base::text::counted;
 use debwright_model::Channel;
-use debwright_repository::{Added, ClientSetup, Pruned, Publication, VerifyReport};
+use debwright_repository::{
+    Added, ClientSetup, Exported, Pruned, Publication, Snapshot, VerifyReport,
+};
 use indicatif::HumanBytes;
 use itertools::Itertools;
 use serde_json::json;
@@ -28,8 +30,26 @@ pub fn answer(
             let lines = || packages.iter().map(|file| added(file, channel)).collect();
             console.result(&json!({ "channel": channel, "packages": packages }), lines)?;
         }
-        RepoAnswer::Listed(publications) => {
-            console.result(&json!({ "releases": publications }), || list(publications))?;
+        RepoAnswer::Listed { publications, snapshots } => {
+            let object = json!({ "releases": publications, "snapshots": snapshots });
+            console.result(&object, || list(publications) + &list_snapshots(snapshots))?;
+        }
+        RepoAnswer::Snapshot { snapshot, deleted } => {
+            let Snapshot { name, channel, at, created_at } = snapshot;
+            let object = json!({ "name": name, "channel": channel, "at": at, "created_at": created_at, "deleted": deleted });
+            console.result(&object, || if *deleted { format!("deleted the snapshot {name} of {channel}") } else {
+format!("{name} is a snapshot of {channel} at {}\nNext: give its clients the output of `debwright repo key --channel {name}`.", display::time(*at)) })?;
+        }
+        RepoAnswer::Exported { channel, directory, exported: Exported { packages, bytes } } => {
+            let object = json!({ "channel": channel, "directory": directory, "packages": packages, "bytes": bytes });
+            console.result(&object, || {
+                let packages = counted(*packages, "package");
+                format!(
+                    "exported {channel} to {}: {packages} ({})",
+                    directory.display(),
+                    HumanBytes(*bytes)
+                )
+            })?;
         }
         RepoAnswer::Verified(report) => {
             console.warn(&report.warnings);
@@ -126,6 +146,16 @@ fn list(publications: &[Publication]) -> String {
     } else {
         table(["CHANNEL", "PROJECT", "VERSION", "PACKAGES"], publications.iter().map(row))
     }
+}
+
+fn list_snapshots(snapshots: &[Snapshot]) -> String {
+    if snapshots.is_empty() {
+        return String::new();
+    }
+    let row = |snapshot: &Snapshot| {
+        [snapshot.name.to_string(), snapshot.channel.to_string(), display::time(snapshot.at)]
+    };
+    format!("\n{}", table(["SNAPSHOT", "CHANNEL", "AS OF"], snapshots.iter().map(row)))
 }
 
 fn verified(VerifyReport { channels, packages, problems, .. }: &VerifyReport) -> String {

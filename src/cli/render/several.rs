@@ -20,7 +20,9 @@ struct Several<'a> {
 /// Prints the failures and a table of the runs. The command fails if any run has failed.
 pub fn several(runs: &[Report], subject: Option<&Report>, console: &Console) -> Result<Exit> {
     explain_failures(runs, console);
-    console.result(&Several { subject, runs }, || overview(runs))?;
+    console.result(&Several { subject, runs }, || {
+        if runs.is_empty() { "There is nothing to promote.".to_owned() } else { overview(runs) }
+    })?;
     Ok(Exit::done_if(runs.iter().all(|report| report.error.is_none())))
 }
 

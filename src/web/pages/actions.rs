@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use axum::extract::{Path, State};
-use debwright_engine::journal::{ActionRecord, ActionState, Journal};
+use debwright_engine::journal::{ActionRecord, ActionState, Automation, Journal};
 use debwright_engine::queries::releases::{self, Channels};
 use debwright_model::{Kind, Outcome, ProjectName, ReleaseId, Report};
 use maud::{Markup, html};
@@ -48,6 +48,19 @@ fn paused_projects<'a>(journal: &Journal, runs: &'a [Report]) -> Result<BTreeSet
         if journal.paused(&run.project)?.is_some() {
             paused.insert(&run.project);
         }
+    }
+    Ok(paused)
+}
+
+/// Returns the maintenance branches and the scheduled promotions that these runs have paused.
+fn paused_automations(
+    view: &View,
+    journal: &Journal,
+    runs: &[Report],
+) -> Result<BTreeSet<Automation>> {
+    let mut paused = BTreeSet::new();
+    for run in runs.iter().filter(|run| run.outcome == Outcome::RolledBack) {
+        paused.extend(journal.other_pauses(&view.config, &run.project, &run.channel)?);
     }
     Ok(paused)
 }
@@ -115,6 +128,12 @@ fn detail_page(view: &View, journal: &Journal, record: &ActionRecord) -> Result<
             }
             @let paused = paused_projects(journal, &runs)?;
             @if !paused.is_empty() { div id="paused" { (paused_notice(view, &paused)) } }
+            @for automation in paused_automations(view, journal, &runs)? {
+                (notice(html! {
+                    strong { "The " (automation) " are paused." }
+                    " You can resume them on the front page."
+                }))
+            }
             div.buttons { a href=(view.url("")) { "Back to the projects" } }
         }
     };

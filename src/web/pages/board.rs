@@ -29,7 +29,7 @@ pub fn list(view: &View, journal: &Journal, projects: &[ProjectStatus]) -> Resul
 /// Returns a sort key that puts the projects that need attention first.
 fn urgency(project: &ProjectStatus) -> u8 {
     match project.latest().map(|run| run.outcome) {
-        _ if project.failure.is_some() => 0,
+        _ if project.has_failure() => 0,
         Some(Outcome::Failed | Outcome::Interrupted) => 1,
         _ if project.held.is_some() || project.in_review.is_some() => 2,
         _ if project.paused.is_some() => 3,
@@ -42,7 +42,8 @@ fn row(view: &View, journal: &Journal, project: &ProjectStatus) -> Result<Markup
     let all_targets = view.config.projects.get(name).map_or(&[][..], |project| &project.targets);
     let named_targets: Vec<_> =
         all_targets.iter().map(|target| &target.name).filter(|name| name.is_named()).collect();
-    let last_built = if named_targets.is_empty() { None } else { journal.last_numbered(name)? };
+    let last_built =
+        if named_targets.is_empty() { None } else { journal.last_numbered(&name.main_line())? };
 
     // A channel's version may differ between distributions. After sorting, the highest version
     // comes last, so the map keeps it.
@@ -67,6 +68,9 @@ fn row(view: &View, journal: &Journal, project: &ProjectStatus) -> Result<Markup
                         }
                         (parts::one_line(&failure.message, 120))
                     }
+                }
+                @for branch in project.branches.iter().filter(|branch| branch.failure.is_some()) {
+                    p.small.cause { "A release of " (branch.name) " has failed." }
                 }
                 @if let Some(reason) = project.waiting_reason() { p.small.muted { "Waiting " (reason) } }
             }

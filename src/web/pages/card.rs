@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use anyhow::Result;
 use debwright_engine::channels::requests::RollbackRequest;
 use debwright_engine::driver::cancel;
-use debwright_engine::journal::Journal;
+use debwright_engine::journal::{Automation, Journal};
 use debwright_engine::queries::releases::Channels;
 use debwright_engine::queries::status::{ChannelStatus, ProjectStatus};
 use debwright_model::version::{NumberRequest, Version};
@@ -15,7 +15,7 @@ use maud::{Markup, html};
 
 use super::parts::{self, Clock, Mark, notice};
 use super::view::View;
-use super::{health, install, news, targets, withdrawals};
+use super::{branches, health, install, news, targets, withdrawals};
 use crate::commands::action::Action;
 
 /// How many runs the strip of recent runs shows.
@@ -78,10 +78,11 @@ impl<'a> Cards<'a> {
                 }
                 div {
                     @if let Some(settings) = settings && !settings.distributions.is_empty() {
-                        (targets::grid(view, settings, journal.last_numbered(name)?.as_ref()))
+                        (targets::grid(view, settings, journal.last_numbered(&name.main_line())?.as_ref()))
                     }
                 }
                 (self.buttons(project, current)?)
+                div { (branches::list(view, journal, project)?) }
                 div { @for channel in &project.channels { (self.install_commands(name, channel)) } }
             }
         })
@@ -130,23 +131,18 @@ impl<'a> Cards<'a> {
     fn buttons(&self, status: &ProjectStatus, current: Option<&Version>) -> Result<Markup> {
         let view = self.view;
         let project = &status.name;
+        let line = project.main_line();
         let settings = view.config.projects.get(project);
         let is_releasable = settings
             .is_some_and(|settings| settings.check_releasable(NumberRequest::default()).is_ok());
         // A run that has failed already has a cancel button beside its failure.
         let open_run =
-            self.journal.open_release(project)?.filter(|run| run.outcome() != Outcome::Failed);
+            self.journal.open_release(&line)?.filter(|run| run.outcome() != Outcome::Failed);
 
         Ok(html! {
             div.buttons {
-                @if is_releasable {
-                    (view.action_button("Release…", &Action::release(project, false)))
-                }
-                @if status.paused.is_some() {
-                    (view.action_button("Unpause…", &Action::Unpause { project: project.clone() }))
-                } @else {
-                    (view.action_button("Pause…", &Action::Pause { project: project.clone() }))
-                }
+                @if is_releasable { (view.release_buttons(&line)) }
+                (view.pause_button(&Automation::Releases(line), status.paused.is_some()))
                 @if let Some(run) = open_run
                     && cancel::reason_not_to_cancel(&view.config, self.journal, &run)?.is_none()
                 {
@@ -185,6 +181,7 @@ impl<'a> Cards<'a> {
                 to: channel.clone(),
                 with_needs: !status.needs.is_empty(),
                 accept_abi_break: false,
+                drop_changes: false,
             };
             self.view.action_button(&format!("Promote to {channel}…"), &action)
         };

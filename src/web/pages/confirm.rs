@@ -22,6 +22,7 @@ use super::parts::{self, Mark, notice, prose};
 use super::sign_in::read_session_form;
 use super::view::View;
 use super::{contents, diff};
+use crate::commands::ReleaseArgs;
 use crate::commands::action::{Action, Request, Work};
 use crate::commands::preview::{OperationPreview, Preview};
 use crate::web::acting::{self, Started};
@@ -39,7 +40,9 @@ fn invalid_action(error: serde_json::Error) -> HttpError {
 /// Parses an action from a query. A query contains only text, so the fields that are numbers or
 /// flags are first parsed as JSON.
 fn parse_action(Params(fields): &Params) -> HttpResult<Action> {
-    const NON_TEXT_FIELDS: [&str; 7] = [
+    const NON_TEXT_FIELDS: [&str; 9] = [
+        "final",
+        "drop_changes",
         "run",
         "after",
         "force",
@@ -152,6 +155,11 @@ fn refused_page(view: &View, error: &anyhow::Error, was_confirmed: bool) -> Mark
 
 fn button_label(action: &Action) -> String {
     match action {
+        Action::Promote { drop_changes: true, .. }
+        | Action::PromoteAll { drop_changes: true, .. }
+        | Action::PromoteSoaked { drop_changes: true, .. } => {
+            "Promote and drop the changes…".to_owned()
+        }
         Action::Promote { to, with_needs: true, .. } => {
             format!("Promote to {to} with dependencies…")
         }
@@ -196,9 +204,10 @@ fn plan_page(
             @if let Some(outdated) = outdated_plan { (plan_changes(outdated, &sentences)) }
             @if let Some(plan) = plan { (dry_run(view, plan)) }
             @for warning in warnings { (notice(prose(warning))) }
-            @if is_unchanged {
+            @if is_unchanged && let Work::Release(args) = &prepared.work {
+                @let forced = ReleaseArgs { force: true, ..args.clone() };
                 div.buttons {
-                    (view.action_button("Release anyway…", &Action::release(project, true)))
+                    (view.action_button("Release anyway…", &Action::release(project, &forced)))
                     (back_link(view, project))
                 }
             } @else {
@@ -273,9 +282,8 @@ fn stopped_by_abi_gate(view: &View, preview: &Preview) -> Option<Markup> {
 /// can show the difference if the plan changes in the meantime.
 fn confirmation_form(view: &View, preview: &Preview, sentences: &[String]) -> Result<Markup> {
     let prepared = &preview.prepared;
-    let accepts_abi_break =
-        matches!(&prepared.work, Work::Promotion(request, _) if request.accept_abi_break);
-    let is_dangerous = accepts_abi_break
+    let overrides_a_stop = matches!(&prepared.work, Work::Promotion(request, _) if request.accept_abi_break || request.drop_changes);
+    let is_dangerous = overrides_a_stop
         || matches!(
             prepared.request.action,
             Action::Rollback { .. } | Action::AcceptAbiBreak { .. } | Action::Cancel { .. }

@@ -95,6 +95,7 @@ fn promotion_button(view: &View, diff: &Diff) -> Markup {
                 to: channel.clone(),
                 with_needs: view.config.stack.dependency_count(&diff.project) > 0,
                 accept_abi_break: false,
+                drop_changes: false,
             };
             view.action_button(&format!("Promote to {channel}…"), &action)
         }

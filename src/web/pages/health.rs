@@ -21,9 +21,13 @@ const MAX_MESSAGE_LENGTH: usize = 240;
 /// run since.
 pub fn latest_runs(view: &View, journal: &Journal, project: &ProjectStatus) -> Result<Markup> {
     let clock = view.clock(&project.name);
-    let release = match project.running.as_ref().filter(|run| run.kind == Kind::Release) {
+    let release = match project
+        .running
+        .as_ref()
+        .filter(|run| run.kind == Kind::Release && run.branch.is_none())
+    {
         Some(running) => Some(running.clone()),
-        None => journal.latest_of_kind(&project.name, Kind::Release)?,
+        None => journal.last_release_run(&project.name.main_line())?,
     };
     let channel_operation = project.latest().filter(|run| run.kind != Kind::Release);
 
@@ -122,7 +126,7 @@ pub fn awaited_rebuilds(view: &View, journal: &Journal, report: &Report) -> Resu
 }
 
 fn rebuild_status(journal: &Journal, dependant: &ProjectName) -> Result<&'static str> {
-    Ok(match journal.open_release(dependant)? {
+    Ok(match journal.open_release(&dependant.main_line())? {
         Some(run) => match run.outcome() {
             Outcome::Waiting if run.is_held => "rebuilt",
             Outcome::Waiting => "in review",
@@ -148,7 +152,11 @@ pub fn failures(view: &View, journal: &Journal, project: &ProjectStatus) -> Resu
     })
 }
 
-fn failed_release(view: &View, journal: &Journal, failure: &UnresolvedFailure) -> Result<Markup> {
+pub fn failed_release(
+    view: &View,
+    journal: &Journal,
+    failure: &UnresolvedFailure,
+) -> Result<Markup> {
     let report = journal.existing_run(failure.run)?;
     let first_error = report.error.as_ref().and_then(|error| error.first_error.first());
     // If the run has been resumed since, its error is not the failure that this notice shows.
@@ -174,10 +182,8 @@ fn failed_release(view: &View, journal: &Journal, failure: &UnresolvedFailure) -
     })
 }
 
-fn failed_channel_operation(view: &View, journal: &Journal, report: &Report) -> Result<Markup> {
-    let (Some(version), Some(error)) = (&report.version, &report.error) else {
-        return Ok(html! {});
-    };
+pub fn failed_channel_operation(view: &View, journal: &Journal, report: &Report) -> Result<Markup> {
+    let Some(error) = &report.error else { return Ok(html! {}) };
     let direction = if report.kind == Kind::Promote { " to " } else { " from " };
     Ok(html! {
         div.notice.warn.refused {
@@ -185,8 +191,10 @@ fn failed_channel_operation(view: &View, journal: &Journal, report: &Report) -> 
             div {
                 p {
                     strong {
-                        "The " (report.kind.noun()) " of "
-                        (view.version_link(&report.project, version))
+                        "The " (report.kind.noun())
+                        @if let Some(version) = &report.version {
+                            " of " (view.version_link(&report.project, version))
+                        }
                         (direction) (report.channel) " has failed: "
                     }
                     (parts::one_line(&error.message, MAX_MESSAGE_LENGTH))
@@ -250,7 +258,7 @@ fn resume_advice(view: &View, run: &Run, report: &Report) -> Option<String> {
             "The run continues once the review has landed. `debwright cancel {id}` cancels it."
         )),
         _ if needs_fix && has_release_button && report.resumable => {
-            Some(format!("Once the cause is fixed, release {} again.", report.project))
+            Some(format!("Once the cause is fixed, release {} again.", report.line()))
         }
         _ if needs_fix && (report.resumable || report.kind != Kind::Release) => {
             Some(format!("Once the cause is fixed, `{command}` tries again."))

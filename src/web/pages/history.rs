@@ -1,6 +1,7 @@
 //! `/runs`: lists every run, a page at a time.
 
 use axum::extract::State;
+use debwright_engine::journal::SnapshotChange;
 use debwright_engine::queries::status::History;
 use debwright_model::{Outcome, Report};
 use itertools::Itertools;
@@ -46,6 +47,14 @@ fn page(view: &View, paging: &Paging, history: &History) -> Markup {
                     ol.rows.runs { @for report in &history.runs { (rows(view, report)) } }
                 }
             }
+            @if !history.snapshots.is_empty() {
+                section.card id="snapshots" {
+                    h2 { "Snapshots" }
+                    ol.rows.actions {
+                        @for change in &history.snapshots { (snapshot_row(view, change)) }
+                    }
+                }
+            }
             nav.pager aria-label="Pages" {
                 @if paging.before.is_some() { a href=(page_url(None)) { "Newest" } }
                 @if history.next_before.is_some() {
@@ -56,6 +65,26 @@ fn page(view: &View, paging: &Paging, history: &History) -> Markup {
     };
     let is_running = history.runs.iter().any(|report| report.outcome == Outcome::Running);
     frame(view, &title, Refresh::busy_if(is_running), content)
+}
+
+fn snapshot_row(view: &View, change: &SnapshotChange) -> Markup {
+    let clock = parts::Clock::in_zone(None, view.now);
+    let snapshot = &change.snapshot;
+    let (mark, verb) = if change.deleted {
+        (parts::Mark::Quiet, "deleted")
+    } else {
+        (parts::Mark::Good, "created")
+    };
+    html! {
+        li {
+            span.what {
+                strong { (snapshot.name) } ": " (snapshot.channel) " on " (clock.absolute(snapshot.at))
+            }
+            span { (parts::pill(mark, verb)) }
+            span { (change.by) }
+            span.muted { (clock.absolute(change.recorded_at)) }
+        }
+    }
 }
 
 /// Renders a row for the run, and a row for each earlier attempt that did not end by waiting.
@@ -69,7 +98,7 @@ fn rows(view: &View, report: &Report) -> Markup {
             a href={ "runs/" (run) } { "Run " (run) }
             span { (parts::badge(report.kind, report.outcome)) }
             span.what {
-                (report.project)
+                (report.line())
                 @if let Some(version) = &report.version {
                     " " (view.version_link(&report.project, version))
                 }

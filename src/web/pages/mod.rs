@@ -9,6 +9,7 @@
 
 pub mod actions;
 mod board;
+mod branches;
 mod card;
 pub mod confirm;
 mod contents;
@@ -25,6 +26,7 @@ mod parts;
 mod project;
 mod release;
 mod run;
+mod scheduled_promotion;
 mod sign_in;
 mod targets;
 mod view;

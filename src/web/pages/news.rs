@@ -36,7 +36,7 @@ pub fn first_changes(
     project: &ProjectName,
     version: &Version,
 ) -> Result<Markup> {
-    let Some(run) = releases::run_of(journal, project, version)? else { return Ok(html! {}) };
+    let Some(run) = journal.release_run(project, version)? else { return Ok(html! {}) };
     // The run's own page reports damaged notes, so they are ignored here.
     let notes: Notes = journal.document(run, Document::Notes).ok().flatten().unwrap_or_default();
     Ok(html! {

@@ -10,11 +10,11 @@ use debwright_model::{Channel, Outcome};
 use itertools::Itertools;
 use maud::{Markup, html};
 
-use super::board;
 use super::card::{Cards, channels_behind};
 use super::layout::{Refresh, frame};
 use super::parts::{notice, prose};
 use super::view::View;
+use super::{board, scheduled_promotion};
 use crate::commands::action::Action;
 use crate::web::error::HttpResult;
 use crate::web::site::SiteState;
@@ -27,7 +27,8 @@ pub async fn overview(State(site): SiteState, view: View) -> HttpResult<Markup> 
 }
 
 fn page(view: &View, journal: &Journal) -> Result<Markup> {
-    let Status { projects, warnings, .. } = Status::read(&view.config, journal, view.now)?;
+    let Status { projects, promotions, warnings, .. } =
+        Status::read(&view.config, journal, view.now)?;
     let summary = summary(&projects);
     let content = html! {
         div.heading id="summary" data-live {
@@ -48,6 +49,7 @@ fn page(view: &View, journal: &Journal) -> Result<Markup> {
             @let mut cards = Cards::new(view, journal);
             @for project in &projects { (cards.card(project)?) }
         }
+        @for upcoming in &promotions { (scheduled_promotion::card(view, journal, upcoming)?) }
         @if projects.is_empty() {
             section.card.empty {
                 h2 { "No projects yet" }
@@ -72,7 +74,7 @@ fn summary(projects: &[ProjectStatus]) -> String {
         projects.iter().filter(|project| matches(project)).count()
     };
     let counts = [
-        (count(|project| project.failure.is_some()), "failed"),
+        (count(ProjectStatus::has_failure), "failed"),
         (count(is_running), "running"),
         (count(|project| project.in_review.is_some() || project.held.is_some()), "waiting"),
         (count(|project| project.paused.is_some()), "paused"),
@@ -96,6 +98,11 @@ fn possible_promotions(projects: &[ProjectStatus]) -> BTreeSet<(&Channel, &Chann
 }
 
 fn promote_all_button(view: &View, from: &Channel, to: &Channel) -> Markup {
-    let action = Action::PromoteAll { from: from.clone(), to: to.clone(), accept_abi_break: false };
+    let action = Action::PromoteAll {
+        from: from.clone(),
+        to: to.clone(),
+        accept_abi_break: false,
+        drop_changes: false,
+    };
     view.action_button(&format!("Promote everything from {from} to {to}…"), &action)
 }

@@ -190,7 +190,12 @@ pub struct Clock {
 impl Clock {
     pub fn new(config: &Config, project: &ProjectName, now: Timestamp) -> Self {
         let name = config.projects.get(project).map(|project| project.timezone.to_string());
-        let zone = name.and_then(|name| TimeZone::get(&name).ok()).unwrap_or(TimeZone::UTC);
+        Self::in_zone(name.as_deref(), now)
+    }
+
+    /// Returns a clock for the named time zone. The default is UTC.
+    pub fn in_zone(name: Option<&str>, now: Timestamp) -> Self {
+        let zone = name.and_then(|name| TimeZone::get(name).ok()).unwrap_or(TimeZone::UTC);
         Self { now, zone }
     }
 

@@ -36,7 +36,7 @@ fn page(
     name: &ProjectName,
     before: Option<RunId>,
 ) -> Result<Markup> {
-    let status = Status::read(&view.config, journal, view.now)?;
+    let status = Status::without_promotions(&view.config, journal, view.now)?;
     let project = status.projects.iter().find(|project| project.name == *name);
     let mut cards = Cards::new(view, journal);
     let card = project.map(|project| cards.card(project)).transpose()?;
@@ -94,7 +94,10 @@ fn release_list(
                     @if let Some(version) = &run.version {
                         @let released_at = run.finished_at.unwrap_or(run.started_at);
                         li {
-                            span { (view.version_link(name, version)) }
+                            span {
+                                (view.version_link(name, version))
+                                @if let Some(branch) = &run.branch { span.muted.small { " " (branch) } }
+                            }
                             span.pills {
                                 @for channel in channels.containing(journal, name, version)? {
                                     (parts::channel(&channel))

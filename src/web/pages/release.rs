@@ -128,6 +128,7 @@ fn facts(view: &View, run: &Report) -> Markup {
     });
     let facts = [
         ("Previous", previous),
+        ("Branch", run.branch.as_ref().map(|branch| html! { code { (branch) } })),
         ("Source", run.source_commit.as_deref().map(short_commit)),
         ("Tag", parts::tag(run)),
         ("Built against", contents::dependencies(view, run)),
@@ -162,6 +163,7 @@ fn publication_status(
         to: to.clone(),
         with_needs: has_dependencies,
         accept_abi_break: false,
+        drop_changes: false,
     };
 
     html! {

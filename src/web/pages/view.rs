@@ -6,15 +6,17 @@ use std::sync::Arc;
 use axum::extract::FromRequestParts;
 use axum::http::Method;
 use axum::http::request::Parts;
+use debwright_engine::journal::Automation;
 use debwright_model::config::Config;
 use debwright_model::config::http::Login;
 use debwright_model::version::Version;
-use debwright_model::{ProjectName, RunId};
+use debwright_model::{ProjectName, ReleaseLine, RunId};
 use jiff::Timestamp;
 use maud::{Markup, html};
 use serde_json::Value;
 
 use super::parts::Clock;
+use crate::commands::ReleaseArgs;
 use crate::commands::action::Action;
 use crate::web::params::{Params, query};
 use crate::web::sessions::SignedIn;
@@ -130,6 +132,25 @@ impl View {
         });
         let url = self.url(&format!("actions/new?{}", query(fields)));
         html! { @if self.operator().is_some() { a.button href=(url) { (label) } } }
+    }
+
+    /// Renders the buttons for an ordinary and for a final release of a line.
+    pub fn release_buttons(&self, line: &ReleaseLine) -> Markup {
+        let ordinary = ReleaseArgs::of(line);
+        let as_final = ReleaseArgs { is_final: true, ..ReleaseArgs::of(line) };
+        html! {
+            (self.action_button("Release…", &Action::release(&line.project, &ordinary)))
+            (self.action_button("Final release…", &Action::release(&line.project, &as_final)))
+        }
+    }
+
+    /// Renders the button that starts a pause, or the one that ends it.
+    pub fn pause_button(&self, automation: &Automation, is_paused: bool) -> Markup {
+        if is_paused {
+            self.action_button("Unpause…", &Action::unpause(automation))
+        } else {
+            self.action_button("Pause…", &Action::pause(automation))
+        }
     }
 
     /// Renders the session's form token, which every form that changes something must include.

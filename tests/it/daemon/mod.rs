@@ -29,21 +29,30 @@ impl Library {
         wait_until(&format!("the daemon logs {text:?}"), || self.read("daemon.err").contains(text));
     }
 
+    /// Returns a daily schedule that does not come due during a test.
+    pub fn distant_schedule() -> String {
+        (Timestamp::now() + SignedDuration::from_hours(12)).strftime("0 %H * * *").to_string()
+    }
+
     /// Gives the projects a daily schedule, and edits the journal as if the daemon had been down
     /// for three days.
     pub fn miss_three_days(&self, projects: &[&str]) {
-        let hour = (Timestamp::now() + SignedDuration::from_hours(12)).strftime("%H").to_string();
+        let schedule = Self::distant_schedule();
         for project in projects {
-            self.set(&format!("project.{project}"), &format!("schedule = \"0 {hour} * * *\""));
+            self.set(&format!("project.{project}"), &format!("schedule = \"{schedule}\""));
         }
+        assert_eq!(self.make_schedules_due(), projects.len());
+    }
+
+    /// Makes the next daemon catch up on every schedule. Returns the number of schedules.
+    pub fn make_schedules_due(&self) -> usize {
         let daemon = self.daemon();
         self.wait_for_daemon_log("next scheduled run");
         stop(daemon);
         let three_days_ago = Timestamp::now() - SignedDuration::from_hours(72);
         let journal = rusqlite::Connection::open(self.path("state/journal.sqlite")).unwrap();
-        let update = "UPDATE projects SET scheduled_until = ?";
-        let updated = journal.execute(update, [three_days_ago.to_string()]).unwrap();
-        assert_eq!(updated, projects.len());
+        let update = "UPDATE projects SET scheduled_until = ? WHERE schedule IS NOT NULL";
+        journal.execute(update, [three_days_ago.to_string()]).unwrap()
     }
 }
 

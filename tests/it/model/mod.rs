@@ -14,13 +14,14 @@
 //!    then prints the seed and the shortened sequence.
 //!
 //! The modules here test one project in depth. [`stacks`] applies the same method to several
-//! projects that depend on each other.
+//! projects that depend on each other, and [`customers`] to final releases, hotfixes and snapshots.
 //!
 //! `DEBWRIGHT_TEST_SEEDS=FROM..TO` selects the seeds, so `7..8` repeats seed 7.
 //! `DEBWRIGHT_TEST_NO_SHRINKING=1` reports a failure without shortening its sequence.
 //! `tests/sequences` runs 500 seeds against each model.
 
 mod builds;
+mod customers;
 mod environment;
 mod harness;
 mod operations;

@@ -13,6 +13,8 @@ mod restoring;
 mod retention;
 mod s3;
 mod server;
+mod snapshots;
+mod takeover;
 
 use crate::support::{Ran, Scratch};
 use debwright_testing::apt_client::{AptClient, assert_apt_is_quiet};

@@ -403,3 +403,27 @@ fn temporary_credentials_work_with_their_session_token() {
     scratch.run("repo sync").ok();
     assert_eq!(bucket.object_names(".deb"), "tool_1_all.deb");
 }
+
+#[test]
+fn a_snapshot_is_served_restored_and_deleted_in_the_bucket() {
+    let scratch = repository("keep = 1");
+    let bucket = Bucket::start(&scratch);
+    add(&scratch, "tool", "1");
+    bucket.take_writes();
+    scratch.run("repo snapshot q1 --channel nightly").ok();
+    assert!(!bucket.take_writes().iter().any(|request| request.contains(".deb")));
+    add(&scratch, "tool", "2");
+    scratch.run("repo prune --now").ok();
+    assert_eq!(
+        AptClient::new(&scratch, "client", &bucket.url(), "q1").fetch("tool"),
+        "tool_1_all.deb"
+    );
+
+    let other = bucket.second_machine();
+    other.run("repo restore s3://apt/gpu").ok().stdout_has("dists/q1");
+    scratch.run("repo snapshot q1 --delete").ok();
+    scratch.run("repo prune --now").ok();
+    assert_eq!(bucket.object_names("InRelease"), "InRelease");
+    assert_eq!(bucket.object_names(".deb"), "tool_2_all.deb");
+    scratch.run("repo verify").ok();
+}

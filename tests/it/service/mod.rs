@@ -12,3 +12,4 @@ mod s3;
 mod stacks;
 mod targets;
 mod users;
+mod year;

@@ -4,6 +4,7 @@ mod access;
 mod actions;
 mod api;
 mod browser;
+mod customers;
 mod files;
 mod front_page;
 mod hooks;

@@ -9,7 +9,7 @@ use debwright_model::{Kind, ProjectName, Run};
 use debwright_repository::PublicationStatus;
 
 use super::publication;
-use crate::journal::{Document, Journal};
+use crate::journal::{Automation, Document, Journal};
 use crate::log::Log;
 use crate::session::Session;
 use crate::stacks::groups::{self, StackBroken};
@@ -75,8 +75,9 @@ impl ChannelChange<'_, '_> {
 
     /// Withdraws the run's release, together with the other releases of the same change.
     ///
-    /// The project is paused first, so that no scheduled run releases the same fault again. A later
-    /// attempt does not pause the project again, because someone may have unpaused it on purpose.
+    /// Automatic releases and promotions into the channel are paused first, so that they do not
+    /// bring the same fault back. A later attempt does not pause them again, because someone may
+    /// have unpaused them on purpose.
     pub fn withdraw(mut self) -> Result<()> {
         let Self { session, journal, run, .. } = self;
         let Run { project, channel, .. } = run;
@@ -85,10 +86,13 @@ impl ChannelChange<'_, '_> {
         let publications = groups::publications(session.config, journal, run)?;
         let id = run.id.context("the run has not been recorded")?;
         let has_paused = journal.document(id, Document::HasPaused)? == Some(true);
-        if !has_paused && session.config.releases_into(project, channel) {
+        let automations = Automation::that_publish(session.config, project, channel);
+        if !has_paused && !automations.is_empty() {
             let reason = format!("paused by the rollback of {version} from {channel}");
             journal.transaction(|| {
-                journal.set_paused(project, Some(&reason))?;
+                for automation in &automations {
+                    journal.set_paused(automation, Some(&reason))?;
+                }
                 journal.put_document(id, Document::HasPaused, &true)
             })?;
         }

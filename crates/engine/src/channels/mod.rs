@@ -11,6 +11,9 @@
 //! 3. [`promotion_plan`] or [`rollback_plan`] makes a [`plan`], or refuses the request.
 //! 4. [`operations`] drives one run for each release in the plan.
 //! 5. After a rollback, [`rolled_back`] and [`downgrade`] describe what clients have to do.
+//!
+//! [`scheduled`] performs and predicts the scheduled promotions, whose releases [`soaked`] selects.
+//! [`snapshots`] freezes a channel.
 
 pub mod change;
 pub mod downgrade;
@@ -24,4 +27,7 @@ pub mod requests;
 pub mod rollback;
 pub mod rollback_plan;
 pub mod rolled_back;
+pub mod scheduled;
 pub mod selection;
+pub mod snapshots;
+mod soaked;

@@ -4,7 +4,7 @@
 use anyhow::Result;
 use debwright_base::clock::now;
 use debwright_base::lock::Lock;
-use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Step, Subject};
+use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Step, Subject, Trigger};
 use debwright_repository::Health;
 use itertools::Itertools;
 
@@ -16,6 +16,7 @@ use crate::driver::invocation::Invocation;
 use crate::driver::record::RunRecord;
 use crate::history::prune;
 use crate::journal::Journal;
+use crate::release::options::Options;
 use crate::session::{Progress, Session};
 
 /// Whether two runs perform the same operation on the same release and channel.
@@ -57,7 +58,12 @@ pub(crate) fn recover_others<'a>(
 /// Performs the operations that are due as one change, and finishes the earlier runs that they
 /// repeat. Returns a report for each operation. The caller must have examined the change, and must
 /// hold the stack's lock.
-pub fn execute(session: Session, journal: &Journal, plan: OperationPlan) -> Result<Vec<Report>> {
+pub fn execute(
+    session: Session,
+    journal: &Journal,
+    plan: OperationPlan,
+    trigger: Trigger,
+) -> Result<Vec<Report>> {
     let OperationPlan { operations, mut warnings } = plan;
     warnings.extend(Health::new(session.repository_settings()).preflight(now())?);
     let is_group = operations.iter().filter(|operation| operation.is_due).count() > 1;
@@ -82,7 +88,7 @@ pub fn execute(session: Session, journal: &Journal, plan: OperationPlan) -> Resu
             let is_last = drivers.len() + 1 == projects.len();
             let warnings = if is_last { std::mem::take(&mut warnings) } else { Vec::new() };
             let mut driver =
-                new_driver(Session { progress, ..session }, journal, operation, warnings)?;
+                new_driver(Session { progress, ..session }, journal, operation, warnings, trigger)?;
             driver.begin()?;
             drivers.push(driver);
         }
@@ -122,6 +128,7 @@ fn new_driver<'a>(
     journal: &'a Journal,
     Operation { mut run, is_due, accept }: Operation,
     warnings: Vec<String>,
+    trigger: Trigger,
 ) -> Result<Driver<'a>> {
     let earlier =
         journal.open_operations(&run.project)?.into_iter().find(|open| is_same(open, &run));
@@ -144,8 +151,12 @@ fn new_driver<'a>(
         last.is_some_and(|last| is_same(&last, &run) && last.outcome() == Outcome::Cancelled);
     let has_work = is_due || was_cancelled || run.id.is_some();
     let mode = if has_work { RunMode::of(run.kind) } else { RunMode::NoOp };
-    let invocation =
-        Invocation { accept, is_repeat: true, is_examined: true, ..Invocation::manual(mode) };
+    let invocation = Invocation {
+        accept,
+        is_repeat: true,
+        is_examined: true,
+        ..Invocation::new(mode, Options::plain(trigger))
+    };
     let mut record = RunRecord::new(session, journal, run)?;
     for warning in warnings {
         record.warn(warning);

@@ -1,9 +1,10 @@
 //! Promotes releases from one channel to another, with exactly the same package files.
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
+use debwright_base::error::{Diagnostic, ResultExt};
 use debwright_job::gates::Accept;
 use debwright_model::config::Config;
-use debwright_model::{Kind, ReleaseId, Report, Run};
+use debwright_model::{Channel, Kind, ReleaseId, Report, Run, Trigger};
 use debwright_repository::Repositories;
 
 use super::operations;
@@ -11,8 +12,9 @@ use super::plan::ConfirmedOperation;
 use super::promotion_plan::Promotion;
 use super::requests::PromotionRequest;
 use super::selection::{all_publications, not_published};
-use crate::journal::Journal;
-use crate::lookup::{pick_project, pick_version};
+use crate::history::lost_changes::Replacement;
+use crate::journal::{Automation, Journal};
+use crate::lookup::{final_version_or, pick_project, pick_version};
 use crate::release::acceptance;
 use crate::session::Session;
 use crate::stacks::lock::StackLock;
@@ -23,6 +25,7 @@ pub fn resolve_release(config: &Config, project: Option<&str>, wanted: &str) -> 
     let project = pick_project(config, &repositories, project)?;
     let publications = all_publications(&repositories)?;
     let own = publications.iter().filter(|publication| publication.project == project);
+    let wanted = &final_version_or(config, &project, wanted)?;
     let version =
         pick_version(&repositories, wanted, own.map(|publication| &publication.release.version))?;
     let version = version.ok_or_else(|| not_published(&project, wanted))?;
@@ -32,6 +35,16 @@ pub fn resolve_release(config: &Config, project: Option<&str>, wanted: &str) -> 
 /// Performs a promotion, and returns a report for each release. The report of a release that was
 /// named comes last. If `confirmed` is given, fails unless the plan has exactly those operations.
 pub fn promote(
+    session: Session,
+    request: &PromotionRequest,
+    confirmed: Option<&[ConfirmedOperation]>,
+) -> Result<Vec<Report>> {
+    promote_for(Trigger::Manual, session, request, confirmed)
+}
+
+/// Does the work of [`promote`], either for a person or for the schedule.
+pub(super) fn promote_for(
+    trigger: Trigger,
     session: Session,
     request: &PromotionRequest,
     confirmed: Option<&[ConfirmedOperation]>,
@@ -66,6 +79,19 @@ pub fn promote(
     };
     let runs: Vec<_> = selected.releases.iter().map(run_for).collect();
     operations::recover_others(session, &journal, projects(), &runs)?;
+    if trigger.is_automatic() {
+        // A rollback may have happened during the wait for the locks.
+        if journal.pause_of(&Automation::PromotionsInto(request.to.clone()))?.is_some() {
+            return Ok(Vec::new());
+        }
+        ensure!(
+            promotion.select()?.releases == selected.releases,
+            Diagnostic::transient("the channels changed while the promotion was waiting")
+        );
+    }
+    if !request.drop_changes {
+        fetch_missing_commits(session, &journal, &request.to, &selected.releases)?;
+    }
     let _stack_lock = StackLock::take(session, projects())?;
 
     let mut plan = promotion.plan(&selected.releases)?;
@@ -75,5 +101,26 @@ pub fn promote(
     for (operation, accept) in plan.operations.iter_mut().zip(accepts) {
         operation.accept = accept;
     }
-    operations::execute(session, &journal, plan)
+    operations::execute(session, &journal, plan, trigger)
+}
+
+/// Makes sure that the mirrors have the commits of these releases and of those that they replace.
+fn fetch_missing_commits(
+    session: Session,
+    journal: &Journal,
+    channel: &Channel,
+    releases: &[ReleaseId],
+) -> Result<()> {
+    let listing = Repositories::new(session.config).listing(channel)?;
+    for ReleaseId { project, version } in releases {
+        if let Some(old) = listing.current(project).filter(|old| old.version < *version) {
+            Replacement { project, channel, old: &old.version, new: version }
+                .fetch_if_needed(session, journal)
+                .with_context(|| {
+                    format!("cannot find out whether {channel} would lose commits of {project}")
+                })
+                .cli_hint("to promote without this check, add --drop-changes")?;
+        }
+    }
+    Ok(())
 }

@@ -16,6 +16,7 @@ use super::rollback_plan;
 use super::selection::{Selected, all_publications, not_published};
 use crate::driver::facts::RunMode;
 use crate::driver::record::RunRecord;
+use crate::history::lost_changes::Replacement;
 use crate::journal::Journal;
 use crate::session::Session;
 use crate::stacks::abi_breaks;
@@ -34,7 +35,7 @@ pub struct Promotion<'a> {
 impl Promotion<'_> {
     /// Returns the releases that the request selects at this moment.
     pub fn select(&self) -> Result<Selected> {
-        let mut selected = Selected::new(self.session.config, self.request)?;
+        let mut selected = Selected::new(self.session, self.request)?;
         if matches!(self.request.selection, Selection::All(_)) && !selected.withdrawn.is_empty() {
             self.skip_releases_that_need_withdrawn(&mut selected)?;
         }
@@ -52,7 +53,8 @@ impl Promotion<'_> {
             );
             let alternative = self.alternative(releases, &impact)?;
             let has_alternative = alternative.is_some();
-            let error = Refusal { reason, alternative }.into_error();
+            let release = releases.last().cloned();
+            let error = Refusal { reason, release, alternative }.into_error();
             if has_alternative {
                 return Err(error);
             }
@@ -61,7 +63,61 @@ impl Promotion<'_> {
                  promote them together with their dependencies",
             ));
         }
-        Ok(OperationPlan { operations, warnings: impact.warnings })
+        let mut plan = OperationPlan { operations, warnings: impact.warnings };
+        let losses = self.losses(&plan.for_confirmation())?;
+        match losses.first() {
+            Some((release, _)) if !self.request.drop_changes => {
+                Err(self.refuse_losses(release, &losses))
+            }
+            _ => {
+                plan.warnings.extend(
+                    losses.into_iter().map(|(_, loss)| format!("changes are dropped: {loss}")),
+                );
+                Ok(plan)
+            }
+        }
+    }
+
+    /// Returns each release that lacks commits of the channel's release, with a description.
+    pub(super) fn losses(
+        &self,
+        operations: &[ConfirmedOperation],
+    ) -> Result<Vec<(ReleaseId, String)>> {
+        let mut losses = Vec::new();
+        for ConfirmedOperation { release, previous_version } in operations {
+            // An older release may come along for its SONAME, and does not become current.
+            let is_later = |other: &ConfirmedOperation| {
+                other.release.project == release.project && other.release.version > release.version
+            };
+            let Some(old) = previous_version else { continue };
+            if operations.iter().any(is_later) {
+                continue;
+            }
+            let replacement = Replacement {
+                project: &release.project,
+                channel: &self.request.to,
+                old,
+                new: &release.version,
+            };
+            let comparison = replacement.compare(self.session.config, self.journal)?;
+            losses.extend(replacement.obstacle(comparison).map(|loss| (release.clone(), loss)));
+        }
+        Ok(losses)
+    }
+
+    fn refuse_losses(&self, release: &ReleaseId, losses: &[(ReleaseId, String)]) -> anyhow::Error {
+        let reason = format!(
+            "nothing is promoted because the channel would lose changes:\n{}",
+            losses.iter().map(|(_, loss)| loss).join("\n")
+        );
+        let request = PromotionRequest { drop_changes: true, ..self.request.clone() };
+        let alternative = (
+            Alternative::Promotion(request),
+            "promotes anyway, and drops these changes".to_owned(),
+        );
+        Refusal { reason, release: Some(release.clone()), alternative: Some(alternative) }
+            .into_error()
+            .hint("to keep the changes, cherry-pick them, release again, and promote that release")
     }
 
     /// Runs the ABI gate as the promotion will, and returns the run with its findings. Nothing is
@@ -201,15 +257,14 @@ impl Promotion<'_> {
         else {
             bail!(Diagnostic { kind: ErrorKind::Conflict, ..not_published(project, version) });
         };
-        if let Some(open) = journal.open_release(project)?
-            && open.subject.version.as_ref() == Some(version)
-        {
+        let is_this_release = |open: &Run| open.subject.version.as_ref() == Some(version);
+        if let Some(open) = journal.open_releases(project)?.into_iter().find(is_this_release) {
             ensure!(
                 status_of(&repositories, &open, version)? != PublicationStatus::PartlyPublished,
                 Diagnostic::conflict(format!(
                     "{release} has reached only some of its distributions"
                 ))
-                .hint(format!("run `debwright release {project}` to finish publishing it"))
+                .hint(format!("run `{}` to finish publishing it", open.line().release_command()))
             );
         }
 
@@ -255,7 +310,7 @@ impl Promotion<'_> {
         if matches!(self.request.selection, Selection::Release(_)) {
             selections.push(Selection::WithDependencies(last.clone()));
         }
-        if !matches!(self.request.selection, Selection::All(_)) {
+        if !matches!(self.request.selection, Selection::All(_) | Selection::Soaked) {
             let sources = publications
                 .iter()
                 .filter(|publication| publication.id() == *last && publication.channel != *to);
@@ -263,7 +318,10 @@ impl Promotion<'_> {
                 .extend(sources.map(|publication| Selection::All(publication.channel.clone())));
         }
         for selection in selections {
-            let request = PromotionRequest { selection, to: to.clone(), accept_abi_break: false };
+            let request = PromotionRequest {
+                drop_changes: self.request.drop_changes,
+                ..PromotionRequest::new(selection, to)
+            };
             let promotion = Promotion { request: &request, ..*self };
             if let Some(alternative) = promotion.as_alternative(last)? {
                 return Ok(Some(alternative));

@@ -14,7 +14,12 @@ pub(crate) fn publication_of(run: &Run) -> Option<Publication> {
         channel: run.channel.clone(),
         distribution: None,
         project: run.project.clone(),
-        release: Release { version, packages: run.packages(), needs: run.subject.needs.clone() },
+        release: Release {
+            version,
+            packages: run.packages(),
+            needs: run.subject.needs.clone(),
+            published_at: None,
+        },
     })
 }
 

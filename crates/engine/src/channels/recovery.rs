@@ -104,14 +104,16 @@ fn complete_partial_publication(
 ) -> Result<()> {
     let is_verified =
         |run: &Run| run.targets.len() > 1 && run.targets.iter().all(TargetRun::is_verified);
-    let Some(run) = journal.open_release(project)?.filter(is_verified) else { return Ok(()) };
-    let Some(version) = &run.subject.version else { return Ok(()) };
     let repositories = Repositories::new(session.repository_settings());
-    if status_of(&repositories, &run, version)? == PublicationStatus::PartlyPublished {
-        session.note(format!("publishing {version} in the distributions that lack it"));
-        let _stack_lock = groups::examine_again(session, journal, &run, &mut |_| {})?;
-        let publications = groups::publications(session.config, journal, &run)?;
-        session.writer().publish(&run.channel, &publications)?;
+    for run in journal.open_releases(project)?.into_iter().filter(is_verified) {
+        if let Some(version) = &run.subject.version
+            && status_of(&repositories, &run, version)? == PublicationStatus::PartlyPublished
+        {
+            session.note(format!("publishing {version} in the distributions that lack it"));
+            let _stack_lock = groups::examine_again(session, journal, &run, &mut |_| {})?;
+            let publications = groups::publications(session.config, journal, &run)?;
+            session.writer().publish(&run.channel, &publications)?;
+        }
     }
     Ok(())
 }

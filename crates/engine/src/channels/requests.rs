@@ -11,6 +11,8 @@ pub enum Selection {
     WithDependencies(ReleaseId),
     /// Every current release of this channel.
     All(Channel),
+    /// The releases that the channel's scheduled promotion would take now.
+    Soaked,
     /// The releases of an earlier promotion that was stopped, and the command that began it.
     Repeat {
         releases: Vec<ReleaseId>,
@@ -24,6 +26,8 @@ pub struct PromotionRequest {
     pub selection: Selection,
     pub to: Channel,
     pub accept_abi_break: bool,
+    /// Promote even if the channel would lose commits.
+    pub drop_changes: bool,
 }
 
 /// The arguments of `debwright rollback`.
@@ -38,18 +42,25 @@ pub struct RollbackRequest {
 }
 
 impl PromotionRequest {
+    /// Returns a request that accepts neither an ABI break nor a loss of commits.
+    pub fn new(selection: Selection, to: &Channel) -> Self {
+        Self { selection, to: to.clone(), accept_abi_break: false, drop_changes: false }
+    }
+
     /// Returns the command line for this request, without `--accept-abi-break`.
     pub fn command(&self) -> String {
         let to = &self.to;
         let promote = |ReleaseId { project, version }: &ReleaseId| {
             format!("debwright promote {version} --project {project} --to {to}")
         };
-        match &self.selection {
+        let command = match &self.selection {
             Selection::Release(release) => promote(release),
             Selection::WithDependencies(release) => promote(release) + " --with-needs",
             Selection::All(from) => format!("debwright promote --all --from {from} --to {to}"),
-            Selection::Repeat { command, .. } => command.clone(),
-        }
+            Selection::Soaked => format!("debwright promote --soaked --to {to}"),
+            Selection::Repeat { command, .. } => return command.clone(),
+        };
+        if self.drop_changes { command + " --drop-changes" } else { command }
     }
 }
 
@@ -86,6 +97,8 @@ pub enum Alternative {
 #[error("{reason}")]
 pub struct Refusal {
     pub reason: String,
+    /// The release that is the obstacle, if a promotion is refused because of one.
+    pub release: Option<ReleaseId>,
     /// A request that would succeed, and its effect as a phrase such as "promotes A and B
     /// together".
     pub alternative: Option<(Alternative, String)>,
@@ -126,12 +139,11 @@ pub fn command_of(run: &Run) -> String {
         (Some(command), ..) => command.clone(),
         (None, Kind::Promote, Some(version)) => {
             let selection = Selection::Release(ReleaseId { project, version });
-            PromotionRequest { selection, to: run.channel.clone(), accept_abi_break: false }
-                .command()
+            PromotionRequest::new(selection, &run.channel).command()
         }
         (None, Kind::Rollback, Some(version)) => {
             RollbackRequest::of(&ReleaseId { project, version }, &run.channel).command()
         }
-        _ => format!("debwright release {project}"),
+        _ => run.line().release_command(),
     }
 }

@@ -1,11 +1,11 @@
-//! Withdraws releases from a channel, and pauses the projects that release into that channel.
+//! Withdraws releases from a channel, and pauses whatever fills that channel automatically.
 
 use std::collections::BTreeSet;
 
 use anyhow::{Context, Result};
 use debwright_base::error::Diagnostic;
 use debwright_model::version::Version;
-use debwright_model::{Channel, Kind, Outcome, ProjectName, ReleaseId, Run};
+use debwright_model::{Channel, Kind, Outcome, ProjectName, ReleaseId, Run, Trigger};
 use debwright_repository::{Listing, Repositories};
 
 use super::operations::{self, is_same};
@@ -14,7 +14,7 @@ use super::requests::RollbackRequest;
 use super::rollback_plan::{self, withdrawal};
 use super::rolled_back::RolledBack;
 use crate::journal::Journal;
-use crate::lookup::{pick_project, pick_version};
+use crate::lookup::{final_version_or, pick_project, pick_version};
 use crate::session::Session;
 use crate::stacks::lock::StackLock;
 
@@ -33,6 +33,10 @@ pub fn resolve_release(
         .or(own_channel)
         .cloned()
         .unwrap_or_else(|| session.repository_settings().default_channel());
+    repositories.refuse_snapshot(&channel)?;
+    let wanted =
+        wanted.map(|wanted| final_version_or(session.config, &project, wanted)).transpose()?;
+    let wanted = wanted.as_deref();
     let listing = repositories.listing(&channel)?;
     let last = Journal::open(&session.config.state)?.newest(&project, Kind::Rollback, &channel)?;
     let version = version_to_withdraw(&repositories, &listing, &project, wanted, last.as_ref())?;
@@ -102,7 +106,7 @@ pub fn rollback(
                 }
                 plan.operations.last_mut().context("the rollback has no run")?.run.is_unreported =
                     true;
-                operations::execute(session, &journal, plan)?
+                operations::execute(session, &journal, plan, Trigger::Manual)?
             }
         };
 

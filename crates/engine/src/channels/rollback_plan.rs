@@ -25,7 +25,7 @@ pub fn plan(session: Session, request: &RollbackRequest) -> Result<OperationPlan
             impact.describe_breaks()
         );
         let alternative = alternative(session, &listing, request, &impact)?;
-        return Err(Refusal { reason, alternative }.into_error());
+        return Err(Refusal { reason, release: None, alternative }.into_error());
     }
 
     let operation_for = |release: &ReleaseId| {

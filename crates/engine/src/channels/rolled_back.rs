@@ -9,7 +9,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::downgrade::Downgrade;
-use crate::journal::Journal;
+use crate::journal::{Automation, Journal};
 use crate::session::Session;
 
 /// The result of `debwright rollback`.
@@ -26,6 +26,9 @@ pub struct RolledBack {
     pub paused: bool,
     /// The projects that had a release withdrawn and are paused.
     pub paused_projects: BTreeSet<ProjectName>,
+    /// The commands that resume the channel's paused maintenance branches and scheduled promotion.
+    #[serde(default)]
+    pub unpause_commands: BTreeSet<String>,
     /// The runs of all withdrawn releases, with this run last. Present only if the request could
     /// cover several releases.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -58,10 +61,14 @@ impl RolledBack {
         });
 
         let mut paused_projects = BTreeSet::new();
+        let mut unpause_commands = BTreeSet::new();
         for withdrawn in all_reports() {
             if journal.paused(&withdrawn.project)?.is_some() {
                 paused_projects.insert(withdrawn.project.clone());
             }
+            let others =
+                journal.other_pauses(session.config, &withdrawn.project, &withdrawn.channel)?;
+            unpause_commands.extend(others.iter().map(Automation::unpause_command));
         }
         Ok(Self {
             downgrade: Downgrade::new(&listing, &report, others),
@@ -72,6 +79,7 @@ impl RolledBack {
                 .collect(),
             paused: paused_projects.contains(&report.project),
             paused_projects,
+            unpause_commands,
             runs: Vec::new(),
             report,
         })

@@ -4,15 +4,17 @@ use std::collections::BTreeSet;
 use std::fmt::Display;
 
 use anyhow::{Result, ensure};
+use debwright_base::clock::now;
 use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind};
-use debwright_model::config::Config;
 use debwright_model::{Channel, ProjectName, ReleaseId};
 use debwright_repository::{
     ClientView, Controls, Listing, Publication, Repositories, architectures, current_releases,
 };
 
 use super::requests::{Alternative, PromotionRequest, Refusal, Selection};
+use super::soaked;
 use crate::lookup::similar_channel;
+use crate::session::Session;
 
 /// The releases that a promotion request covers, and those that it skips.
 #[derive(Default)]
@@ -23,21 +25,28 @@ pub struct Selected {
     pub withdrawn: Vec<ReleaseId>,
     /// One sentence about each release that is skipped.
     pub notes: Vec<String>,
+    /// Why the releases do not install together, if the selection has already found that out.
+    pub breaks: Vec<String>,
 }
 
 impl Selected {
-    pub fn new(config: &Config, request: &PromotionRequest) -> Result<Self> {
+    pub fn new(session: Session, request: &PromotionRequest) -> Result<Self> {
+        let config = session.config;
         let repositories = Repositories::new(config);
         let to = &request.to;
         if let Some(similar) = similar_channel(config, to)? {
             let reason = format!("there is no channel {to}, but there is a channel {similar}");
             let effect = format!("promotes to {similar}");
             let request = PromotionRequest { to: similar, ..request.clone() };
-            let refusal =
-                Refusal { reason, alternative: Some((Alternative::Promotion(request), effect)) };
+            let refusal = Refusal {
+                reason,
+                release: None,
+                alternative: Some((Alternative::Promotion(request), effect)),
+            };
             return Err(refusal.into_error().with_kind(ErrorKind::Usage));
         }
 
+        repositories.refuse_snapshot(to)?;
         let target = repositories.listing(to)?;
         let mut selected = Self::default();
         match &request.selection {
@@ -52,9 +61,10 @@ impl Selected {
                 );
                 selected.releases.push(release.clone());
             }
+            Selection::Soaked => return soaked::select(session, to, now()),
             Selection::All(from) => {
                 ensure!(from != to, Diagnostic::usage("--from and --to name the same channel"));
-                selected.add_promotable(all_current(&repositories, from)?, &target, to);
+                selected.add_promotable(all_current(&repositories, from, &|_| true)?, &target, to);
             }
         }
         Ok(selected)
@@ -62,7 +72,7 @@ impl Selected {
 
     /// Adds these releases, except those that were withdrawn from the channel or have later
     /// packages there.
-    fn add_promotable(
+    pub(super) fn add_promotable(
         &mut self,
         mut publications: Vec<Publication>,
         target: &Listing,
@@ -132,19 +142,25 @@ fn dependencies_of(
 }
 
 /// Returns the channel's current releases, and the older releases whose packages they depend on,
-/// such as the package of an old SONAME.
-fn all_current(repositories: &Repositories, channel: &Channel) -> Result<Vec<Publication>> {
-    let merged = repositories.listing(channel)?.publications;
+/// such as the package of an old SONAME. Only the releases that `is_eligible` accepts count.
+pub(super) fn all_current(
+    repositories: &Repositories,
+    channel: &Channel,
+    is_eligible: &dyn Fn(&ReleaseId) -> bool,
+) -> Result<Vec<Publication>> {
+    let mut merged = repositories.listing(channel)?.publications;
     ensure!(
         !merged.is_empty(),
         Diagnostic::conflict(format!("the channel {channel} has no releases"))
             .hint("run `debwright repo list` to see the channels")
     );
 
+    merged.retain(|publication| is_eligible(&publication.id()));
     let mut wanted: BTreeSet<_> =
         current_releases(&merged).into_iter().map(Publication::id).collect();
     for repository in repositories.all() {
-        let publications = repository.listing(channel)?.publications;
+        let mut publications = repository.listing(channel)?.publications;
+        publications.retain(|publication| is_eligible(&publication.id()));
         let controls = Controls::read(&repository, channel, &[])?;
         for architecture in architectures(&publications) {
             let view = ClientView::new(&publications, architecture, &controls);
@@ -164,10 +180,11 @@ fn all_current(repositories: &Repositories, channel: &Channel) -> Result<Vec<Pub
     Ok(merged.into_iter().filter(|publication| wanted.contains(&publication.id())).collect())
 }
 
-/// Returns the publications of all channels, each with its packages from all distributions.
+/// Returns the publications of all channels and snapshots, each with its packages from all
+/// distributions.
 pub(crate) fn all_publications(repositories: &Repositories) -> Result<Vec<Publication>> {
     let mut publications = Vec::new();
-    for channel in repositories.channel_names()? {
+    for channel in repositories.suite_names()? {
         publications.extend(repositories.listing(&channel)?.publications);
     }
     Ok(publications)

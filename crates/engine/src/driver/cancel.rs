@@ -60,7 +60,7 @@ pub fn reason_not_to_cancel(
         return Ok(Some(format!("run {id} has already ended: {}", run.outcome()).into()));
     }
     let can_finish = ![Outcome::Failed, Outcome::Waiting].contains(&run.outcome())
-        && config.projects.contains_key(&run.project);
+        && config.line(&run.line()).is_ok();
     let is_too_late = journal.reached(id)? >= Some(Step::Verify) && can_finish;
     Ok(is_too_late.then(|| too_late_to_cancel(config, run)))
 }
@@ -72,7 +72,7 @@ fn too_late_to_cancel(config: &Config, run: &Run) -> Diagnostic {
         _ if Lock::is_held(&config.state.project_lock(project)) => {
             "wait for the run to end".to_owned()
         }
-        Kind::Release => format!("finish it with `debwright release {project}`"),
+        Kind::Release => format!("finish it with `{}`", run.line().release_command()),
         kind => format!("finish it by repeating the same `debwright {kind}` command"),
     };
     let refusal = |reason: &str| {

@@ -61,7 +61,9 @@ impl Invocation<'_> {
 
         let suffix = if step == Step::Plan { "" } else { ", with the commit that it planned" };
         session.note(format!("continuing run {id} ({version}) from its {step} step{suffix}"));
+        // A final release starts by itself once the earlier run has ended.
         if step != Step::Plan
+            && !options.number_request.is_final
             && ![NumberRequest::default(), plan.number_request].contains(&options.number_request)
         {
             session.warn(

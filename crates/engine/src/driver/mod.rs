@@ -109,7 +109,7 @@ impl<'a> Driver<'a> {
     ) -> Result<Self> {
         let facts = probe::initial_facts(&record, &invocation)?;
         let newest_request = match lease {
-            Some(_) => record.journal.newest_unserved(&record.run.project)?,
+            Some(_) => record.journal.newest_unserved(&record.run.line())?,
             None => None,
         };
         Ok(Self {
@@ -179,6 +179,16 @@ impl<'a> Driver<'a> {
         } else {
             self.end(End::Abandoned(AbandonReason::Refused(reason)))
         }
+    }
+
+    /// Records a new run that fails before its first step, and announces the failure.
+    pub(crate) fn refuse(mut self, step: Step, error: &anyhow::Error) -> Result<Report> {
+        self.begin()?;
+        self.record.log.remark(&format!("{step} cannot start: {}", describe(error)));
+        self.fail(step, error);
+        let report = self.record.journal.report(self.record.run)?;
+        (self.record.session.progress)(Progress::Finished(Box::new(report.clone())));
+        Ok(report)
     }
 
     fn has_ended(&self) -> bool {
@@ -431,7 +441,7 @@ impl<'a> Driver<'a> {
         };
         if serves && let Some(newest) = self.newest_request {
             let RunRecord { journal, run, .. } = &self.record;
-            journal.serve_requests(&run.project, newest, self.invocation.options.force)?;
+            journal.serve_requests(&run.line(), newest, self.invocation.options.force)?;
         }
         Ok(())
     }

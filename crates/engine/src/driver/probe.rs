@@ -143,7 +143,7 @@ fn remote_facts(
     };
 
     let mut has_bump = tag == TagState::OnBumpCommit;
-    for tip in [tips.header].into_iter().chain(mirror.aside_tips(&project.name)) {
+    for tip in [tips.header].into_iter().chain(mirror.aside_tips(&project.line())) {
         has_bump = has_bump || mirror.reaches(tip, bump)?;
     }
     let has_bump = has_bump || is_on_planned_branch(remotes.header(), project, plan)?;

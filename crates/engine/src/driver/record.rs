@@ -43,8 +43,9 @@ impl<'a> RunRecord<'a> {
         })
     }
 
+    /// Returns the settings of the run's project, as they apply to its branch.
     pub fn project(&self) -> Result<&'a Project> {
-        self.session.config.project(Some(self.run.project.as_str()))
+        self.session.config.line(&self.run.line())
     }
 
     pub fn plan(&self) -> Result<&Plan> {
@@ -80,7 +81,7 @@ impl<'a> RunRecord<'a> {
 
     /// Warns that a run has changed its channel although it has ended early.
     pub(crate) fn warn_about_changed_channel(&mut self, status: &PublicationStatus) {
-        let Run { project, channel, kind, subject, .. } = &self.run;
+        let Run { channel, kind, subject, .. } = &self.run;
         let version = subject.version.as_ref().map(ToString::to_string).unwrap_or_default();
         let warning = match kind {
             Kind::Release | Kind::Promote if *status == PublicationStatus::Withdrawn => {
@@ -90,9 +91,9 @@ impl<'a> RunRecord<'a> {
                 format!("{version} is published in {channel}, but the run has not finished")
             }
             Kind::Release => format!(
-                "{version} is published in {channel}, but the run has not finished; `debwright \
-                 release {project}` retries the remaining steps, unless a higher number has been \
-                 used by then"
+                "{version} is published in {channel}, but the run has not finished; `{}` \
+                 retries the remaining steps, unless a higher number has been used by then",
+                self.run.line().release_command()
             ),
             _ => format!(
                 "the channel {channel} has been changed, but the run has not finished; if \

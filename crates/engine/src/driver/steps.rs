@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_git::Store;
-use debwright_model::config::Project;
+
 use debwright_model::config::commit::Land;
 use debwright_model::{Kind, Step, Subject, TargetRun};
 use debwright_repository::SyncMode;
@@ -20,8 +20,7 @@ use crate::channels::change::{ChannelChange, PublishResult};
 use crate::landing::{proposal, push, review};
 use crate::planning::plan::Plan;
 use crate::planning::planner::{Planned, Planner, Purpose};
-use crate::planning::{retry, trial};
-use crate::session::Session;
+use crate::planning::{collisions, retry, trial};
 use crate::stacks::dependencies;
 use crate::stacks::lock::StackLock;
 use crate::targets::scheduler::TargetScheduler;
@@ -118,7 +117,7 @@ impl<'a> Steps<'a> {
                 let planned = self.plan(record, invocation)?;
                 return apply_plan(record, planned, invocation.mode);
             }
-            Step::Bump => return self.bump(session, record.project()?, record.plan()?),
+            Step::Bump => return self.bump(record),
             Step::Review => return await_review(record, invocation),
             Step::Build | Step::Package => self.targets.advance(record, step)?,
             Step::Verify => {
@@ -181,9 +180,14 @@ impl<'a> Steps<'a> {
         Ok(planned)
     }
 
-    fn bump(&mut self, session: Session, project: &Project, plan: &Plan) -> Result<StepResult> {
+    fn bump(&mut self, record: &RunRecord) -> Result<StepResult> {
+        let session = record.session;
+        let project = record.project()?;
+        let plan = record.plan()?;
         let (store, branch) = plan.destination(&project.name)?;
-        if push::bump(session, project, plan)? {
+        let rival =
+            collisions::simultaneous_owner(session.config, record.journal, project, &plan.version)?;
+        if rival.is_none() && push::bump(session, project, plan)? {
             let verb = if store == Store::Local { "kept locally in" } else { "pushed to" };
             let summary = format!("{}, {verb} {branch} as {:.10}", plan.number, plan.bump.commit);
             return Ok(StepResult::new(summary, Flow::Continue));
@@ -196,7 +200,11 @@ impl<'a> Steps<'a> {
             Diagnostic::transient(format!("{branch} moved before each of {races} pushes"))
         );
         session.stop.sleep(Duration::from_millis(50 * u64::from(races)).mul_f64(rand::random()))?;
-        Ok(StepResult::new(format!("{branch} has moved; planning again"), Flow::Replan))
+        let reason = match rival {
+            Some(rival) => format!("{rival} has planned the same version"),
+            None => format!("{branch} has moved"),
+        };
+        Ok(StepResult::new(format!("{reason}; planning again"), Flow::Replan))
     }
 
     fn publish(&mut self, record: &mut RunRecord<'a>, facts: &Facts) -> Result<StepResult> {

@@ -22,7 +22,7 @@ pub(crate) fn old_runs(session: Session, journal: &Journal, project: &ProjectNam
             has_packages |=
                 journal.load(run)?.targets.iter().any(|target| !target.packages.is_empty());
         }
-        if has_packages && journal.open_release(project)?.is_none() {
+        if has_packages && journal.open_releases(project)?.is_empty() {
             DescriptionStore::new(session.config, project).prune(session.config)?;
         }
         for run in runs {

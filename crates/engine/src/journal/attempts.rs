@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use debwright_base::text;
-use debwright_model::{Attempt, ProjectName, Run, RunId, UnresolvedFailure};
+use debwright_model::{Attempt, ReleaseLine, Run, RunId, UnresolvedFailure};
 use rusqlite::{OptionalExtension, params};
 
-use super::database::{Journal, parsed, parsed_optional};
+use super::database::{Journal, branch_column, parsed, parsed_optional};
 
 /// How many of a run's attempts a report shows.
 const MAX_ATTEMPTS_SHOWN: u32 = 100;
@@ -53,15 +53,16 @@ impl Journal {
     /// promotion, a rollback or a retry that is still running does not hide the failure.
     pub(crate) fn unresolved_failure(
         &self,
-        project: &ProjectName,
+        line: &ReleaseLine,
     ) -> Result<Option<UnresolvedFailure>> {
         let mut query = self.db.prepare_cached(
             "SELECT run, step, message, finished_at
              FROM runs INDEXED BY runs_by_project CROSS JOIN attempts ON run = id
-             WHERE project = ?1 AND kind = 'release' AND attempts.outcome = 'failed'
+             WHERE project = ?1 AND branch = ?2 AND kind = 'release' AND attempts.outcome = 'failed'
                AND step IS NOT NULL AND id > coalesce((
                    SELECT id FROM runs INDEXED BY runs_by_project
-                   WHERE project = ?1 AND kind = 'release' AND outcome IN ('released', 'unchanged')
+                   WHERE project = ?1 AND branch = ?2 AND kind = 'release'
+                   AND outcome IN ('released', 'unchanged')
                    ORDER BY id DESC LIMIT 1), 0)
              ORDER BY id DESC, number DESC LIMIT 1",
         )?;
@@ -70,7 +71,7 @@ impl Journal {
             let at = parsed(row, 3)?;
             Ok(UnresolvedFailure { run: row.get(0)?, step, message: row.get(2)?, at })
         };
-        Ok(query.query_row([project.as_str()], read).optional()?)
+        Ok(query.query_row([line.project.as_str(), branch_column(line)], read).optional()?)
     }
 
     /// Returns the run's most recent attempts, oldest first.

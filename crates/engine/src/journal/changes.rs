@@ -33,11 +33,18 @@ pub enum ChangeQuery<'a> {
 }
 
 /// Returns an SQL condition: the release of `run` contains the changes of the `releases` row with
-/// the alias `release`.
+/// the alias `release`. A maintenance release contains the earlier releases of its branch, and the
+/// main line up to the release that it has branched from.
 fn contains_release_sql(run: &str, release: &str) -> String {
+    let last_contained = format!(
+        "CASE {release}.branch
+         WHEN (SELECT branch FROM releases WHERE run = {run}) THEN {run}
+         WHEN '' THEN (SELECT branched_from FROM releases WHERE run = {run})
+         ELSE 0 END"
+    );
     format!(
-        "({release}.run <= {run}
-          AND ({release}.passed_by IS NULL OR {release}.passed_by > {run}))"
+        "({release}.run <= {run} AND {release}.run <= {last_contained}
+          AND ({release}.passed_by IS NULL OR {release}.passed_by > {last_contained}))"
     )
 }
 
@@ -96,6 +103,20 @@ impl Journal {
         );
         let projects = projects.map(serde_json::to_string).transpose()?;
         self.select_changes(&clauses, params![text, projects, limit])
+    }
+
+    /// Returns the versions of all releases that the release of `run` contains, including its own.
+    pub(crate) fn contained_releases(
+        &self,
+        project: &ProjectName,
+        run: RunId,
+    ) -> Result<Vec<Version>> {
+        let condition = contains_release_sql("?2", "r");
+        let query =
+            format!("SELECT r.version FROM releases r WHERE r.project = ?1 AND {condition}");
+        let mut query = self.db.prepare(&query)?;
+        let rows = query.query_map(params![project.as_str(), run], |row| parsed(row, 0))?;
+        Ok(rows.collect::<Result<_, _>>()?)
     }
 
     /// Whether the release of `run` contains the commit.

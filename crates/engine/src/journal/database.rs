@@ -11,6 +11,7 @@ use debwright_base::error::{Diagnostic, ErrorExt};
 use debwright_base::fs;
 use debwright_base::lock::Lock;
 use debwright_base::stop::Stop;
+use debwright_model::ReleaseLine;
 use debwright_model::config::StateDir;
 use rusqlite::types::Type;
 use rusqlite::{Connection, ErrorCode, Params, Row, Transaction, TransactionBehavior};
@@ -28,6 +29,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("releases.sql")),
     M::up(include_str!("mentions.sql")),
     M::up(include_str!("action_hints.sql")),
+    M::up(include_str!("branches.sql")),
 ];
 
 /// A connection to the journal.
@@ -136,6 +138,11 @@ fn connect(state: &StateDir) -> Result<Connection> {
         Migrations::from_slice(MIGRATIONS).to_latest(&mut db)?;
     }
     Ok(db)
+}
+
+/// Returns the value of the column `branch` for a line.
+pub(super) fn branch_column(line: &ReleaseLine) -> &str {
+    line.branch.as_ref().map_or("", |branch| branch.as_str())
 }
 
 /// Reads a text column and parses it.

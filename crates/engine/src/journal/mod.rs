@@ -7,21 +7,24 @@
 
 mod actions;
 mod attempts;
+mod automation;
 mod changes;
 mod contents;
 mod database;
 mod mentions;
 pub mod outbox;
-mod projects;
 mod releases;
 mod reports;
 mod requests;
 mod runs;
+mod snapshots;
 mod steps;
 mod stored;
 
 pub use actions::{ActionRecord, ActionState};
+pub use automation::Automation;
 pub use changes::{ChangeQuery, ReleasedChange};
 pub use database::Journal;
 pub use requests::Request;
 pub use runs::Document;
+pub use snapshots::SnapshotChange;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use debwright_base::choice;
 use debwright_base::clock::now;
 use debwright_model::config::notify::EventType;
-use debwright_model::{ProjectName, RunId};
+use debwright_model::{ReleaseLine, RunId};
 use jiff::{SignedDuration, Timestamp};
 use rusqlite::{OptionalExtension, Params, Row, params};
 use serde::{Deserialize, Serialize};
@@ -21,11 +21,11 @@ pub struct NewEvent<'a> {
     pub id: &'a str,
     pub kind: EventType,
     pub at: Timestamp,
-    pub project: Option<&'a ProjectName>,
+    pub line: Option<&'a ReleaseLine>,
     pub run: Option<RunId>,
     /// A key that is equal for events that repeat the same information.
     pub topic: Option<&'a str>,
-    /// Whether the project's releases succeed, or `None` if the event does not show that.
+    /// Whether the line's releases succeed, or `None` if the event does not show that.
     pub healthy: Option<bool>,
     pub body: Option<&'a str>,
 }
@@ -73,7 +73,7 @@ impl Journal {
                     event.id,
                     event.kind.as_str(),
                     event.at.as_millisecond(),
-                    event.project.map(ProjectName::as_str),
+                    event.line.map(ReleaseLine::key),
                     event.run,
                     event.topic,
                     event.healthy,
@@ -89,15 +89,15 @@ impl Journal {
         })
     }
 
-    /// Whether the latest event that reports the project's health is a failure.
-    pub fn is_failing(&self, project: &ProjectName) -> Result<bool> {
-        Ok(self.last_with_health(project, false)? > self.last_with_health(project, true)?)
+    /// Whether the latest event that reports the line's health is a failure.
+    pub fn is_failing(&self, line: &ReleaseLine) -> Result<bool> {
+        Ok(self.last_with_health(line, false)? > self.last_with_health(line, true)?)
     }
 
-    /// Returns the id of the project's latest event with this health, or 0 if there is none.
-    fn last_with_health(&self, project: &ProjectName, healthy: bool) -> Result<i64> {
+    /// Returns the id of the line's latest event with this health, or 0 if there is none.
+    fn last_with_health(&self, line: &ReleaseLine, healthy: bool) -> Result<i64> {
         let query = "SELECT coalesce(max(id), 0) FROM events WHERE project = ? AND healthy = ?";
-        Ok(self.db.query_row(query, params![project.as_str(), healthy], |row| row.get(0))?)
+        Ok(self.db.query_row(query, params![line.key(), healthy], |row| row.get(0))?)
     }
 
     /// Returns the time of the latest event on this topic.
@@ -107,17 +107,17 @@ impl Journal {
     }
 
     /// Returns the time of the latest event on this topic that was delivered to the endpoint or is
-    /// queued for it. Only events since the project's last success count.
+    /// queued for it. Only events since the line's last success count.
     pub(crate) fn last_notified(
         &self,
         endpoint: &str,
-        project: &ProjectName,
+        line: &ReleaseLine,
         topic: &str,
     ) -> Result<Option<Timestamp>> {
         let query = "SELECT at FROM events e JOIN deliveries d ON d.event = e.id
                      WHERE topic = ? AND e.id > ? AND endpoint = ? AND state != 'given_up'
                      ORDER BY e.id DESC LIMIT 1";
-        let values = params![topic, self.last_with_health(project, true)?, endpoint];
+        let values = params![topic, self.last_with_health(line, true)?, endpoint];
         Ok(self.db.query_row(query, values, |row| timestamp(row, 0)).optional()?.flatten())
     }
 
@@ -240,7 +240,9 @@ impl Journal {
                 id: row.get(1)?,
                 endpoint: row.get(2)?,
                 event: parsed(row, 3)?,
-                project: row.get(4)?,
+                project: row
+                    .get::<_, Option<String>>(4)?
+                    .map(|key| ReleaseLine::project_in(&key).to_owned()),
                 run: row.get(5)?,
                 state: parsed(row, 6)?,
                 attempts: row.get(7)?,

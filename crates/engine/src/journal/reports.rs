@@ -2,10 +2,10 @@
 
 use anyhow::Result;
 use debwright_base::lock::Lock;
-use debwright_model::{Kind, Outcome, ProjectName, Report, Run, RunId, TargetOutcome};
+use debwright_model::{Outcome, ProjectName, ReleaseLine, Report, Run, RunId, TargetOutcome};
 use rusqlite::{Params, params};
 
-use super::database::{Journal, parsed};
+use super::database::{Journal, branch_column, parsed};
 use super::runs::no_such_run;
 
 impl Journal {
@@ -49,9 +49,19 @@ impl Journal {
         Ok(self.reports(filter, [project.as_str(), outcome.as_str()])?.pop())
     }
 
-    pub fn latest_of_kind(&self, project: &ProjectName, kind: Kind) -> Result<Option<Report>> {
-        let filter = "project = ? AND kind = ? ORDER BY id DESC LIMIT 1";
-        Ok(self.reports(filter, [project.as_str(), kind.as_str()])?.pop())
+    /// Returns the line's newest release run with this outcome.
+    pub fn latest_release(&self, line: &ReleaseLine, outcome: Outcome) -> Result<Option<Report>> {
+        let filter = "project = ? AND outcome = ? AND +branch = ? AND kind = 'release'
+                      ORDER BY id DESC LIMIT 1";
+        Ok(self
+            .reports(filter, [line.project.as_str(), outcome.as_str(), branch_column(line)])?
+            .pop())
+    }
+
+    /// Returns the line's newest release run, whatever its outcome.
+    pub fn last_release_run(&self, line: &ReleaseLine) -> Result<Option<Report>> {
+        let filter = "project = ? AND branch = ? AND kind = 'release' ORDER BY id DESC LIMIT 1";
+        Ok(self.reports(filter, [line.project.as_str(), branch_column(line)])?.pop())
     }
 
     /// Returns how many of the project's runs have each outcome.

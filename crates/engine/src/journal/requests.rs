@@ -5,7 +5,7 @@
 
 use anyhow::Result;
 use debwright_base::clock::now;
-use debwright_model::{ProjectName, Trigger};
+use debwright_model::{ReleaseLine, Trigger};
 use jiff::SignedDuration;
 use rusqlite::{OptionalExtension, params};
 
@@ -28,11 +28,11 @@ impl Journal {
     /// existing request.
     pub fn add_request(
         &self,
-        project: &ProjectName,
+        line: &ReleaseLine,
         request: Request,
         digest: Option<&str>,
     ) -> Result<Option<Request>> {
-        let name = project.as_str();
+        let name = line.key();
         let origin = request.trigger.as_str();
         self.transaction(|| {
             let cutoff = (now() - MAX_AGE).as_millisecond();
@@ -59,38 +59,38 @@ impl Journal {
         })
     }
 
-    /// Combines the project's unserved requests into a single request. Returns `None` if there are
+    /// Combines the line's unserved requests into a single request. Returns `None` if there are
     /// none.
-    pub fn unserved_request(&self, project: &ProjectName) -> Result<Option<Request>> {
+    pub fn unserved_request(&self, line: &ReleaseLine) -> Result<Option<Request>> {
         // `min` prefers the origin 'api', whose requests are not blocked by a pause.
         let query = "SELECT min(origin), max(force) FROM requests WHERE project = ? AND NOT served
                      GROUP BY project";
 
         let read =
             |row: &rusqlite::Row| Ok(Request { trigger: parsed(row, 0)?, force: row.get(1)? });
-        Ok(self.db.query_row(query, [project.as_str()], read).optional()?)
+        Ok(self.db.query_row(query, [line.key()], read).optional()?)
     }
 
     /// Returns the id of the newest unserved request. A plan that begins after this call serves all
     /// requests up to that id.
-    pub(crate) fn newest_unserved(&self, project: &ProjectName) -> Result<Option<i64>> {
+    pub(crate) fn newest_unserved(&self, line: &ReleaseLine) -> Result<Option<i64>> {
         let query = "SELECT max(id) FROM requests WHERE project = ? AND NOT served";
         // The web server wakes the worker before it commits the request's row. This transaction
         // waits for that commit.
-        self.transaction(|| Ok(self.db.query_row(query, [project.as_str()], |row| row.get(0))?))
+        self.transaction(|| Ok(self.db.query_row(query, [line.key()], |row| row.get(0))?))
     }
 
     /// Marks the requests up to the id `up_to` as served. Only a forced plan serves a forced
     /// request.
     pub(crate) fn serve_requests(
         &self,
-        project: &ProjectName,
+        line: &ReleaseLine,
         up_to: i64,
         forced: bool,
     ) -> Result<()> {
         let query = "UPDATE requests SET served = 1
                      WHERE project = ? AND id <= ? AND force <= ? AND NOT served";
-        self.db.execute(query, params![project.as_str(), up_to, forced])?;
+        self.db.execute(query, params![line.key(), up_to, forced])?;
         Ok(())
     }
 
@@ -101,11 +101,11 @@ impl Journal {
         Ok(())
     }
 
-    /// Discards the automatic requests of a project, for when the project is paused.
-    pub(crate) fn drop_automatic_requests(&self, project: &ProjectName) -> Result<()> {
+    /// Discards the automatic requests of a line, for when the line is paused.
+    pub(crate) fn drop_automatic_requests(&self, line: &ReleaseLine) -> Result<()> {
         let query = "UPDATE requests SET served = 1
                      WHERE project = ? AND origin NOT IN ('api', 'manual') AND NOT served";
-        self.db.execute(query, [project.as_str()])?;
+        self.db.execute(query, [line.key()])?;
         Ok(())
     }
 }
@@ -113,6 +113,7 @@ impl Journal {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use debwright_model::ProjectName;
     use debwright_model::config::Config;
 
     #[test]
@@ -123,7 +124,10 @@ mod tests {
         let is_known = |trigger, digest: u32| {
             let request = Request { trigger, force: false };
             let digest = digest.to_string();
-            journal.add_request(&ProjectName::default(), request, Some(&digest)).unwrap().is_some()
+            journal
+                .add_request(&ProjectName::default().main_line(), request, Some(&digest))
+                .unwrap()
+                .is_some()
         };
         assert!(!is_known(Trigger::Api, 0));
         let flood = || Ok((0..=MAX_REQUESTS).any(|digest| is_known(Trigger::Hook, digest)));

@@ -4,13 +4,14 @@ use anyhow::{Context, Result};
 use debwright_base::choice;
 use debwright_base::error::Diagnostic;
 use debwright_model::{
-    Artifact, ArtifactKind, Channel, Kind, ProjectName, Run, RunId, Step, TargetName, TargetRun,
+    Artifact, ArtifactKind, Channel, Kind, ProjectName, ReleaseLine, Run, RunId, Step, TargetName,
+    TargetRun,
 };
 use rusqlite::{OptionalExtension, Params, Row, params};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::database::Journal;
+use super::database::{Journal, branch_column};
 use super::stored::StoredRun;
 
 choice!(Document {
@@ -28,19 +29,21 @@ impl Journal {
         self.transaction(|| {
             let stored = serde_json::to_string(&StoredRun::new(run.clone()))?;
             let mut upsert = self.db.prepare_cached(
-                "INSERT INTO runs (id, project, kind, outcome, open, report)
-                 VALUES (?1, ?2, ?3, ?4, ?5, ?6)
+                "INSERT INTO runs (id, project, kind, outcome, open, report, branch)
+                 VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)
                  ON CONFLICT (id) DO UPDATE SET outcome = ?4, open = ?5, report = ?6,
                      cancel_requested = cancel_requested AND ?5
                  RETURNING id",
             )?;
+            let line = run.line();
             let values = params![
                 run.id,
                 run.project.as_str(),
                 run.kind.as_str(),
                 run.outcome().as_str(),
                 run.is_open(),
-                stored
+                stored,
+                branch_column(&line)
             ];
             let id = upsert.query_row(values, |row| row.get(0))?;
 
@@ -92,9 +95,14 @@ impl Journal {
         self.select("id IN (SELECT id FROM runs INDEXED BY open_runs WHERE open) ORDER BY id", [])
     }
 
-    /// Returns the project's open release. A project has at most one.
-    pub fn open_release(&self, project: &ProjectName) -> Result<Option<Run>> {
-        Ok(self.select("project = ? AND open AND kind = 'release'", [project.as_str()])?.pop())
+    /// Returns the line's open release. A line has at most one.
+    pub fn open_release(&self, line: &ReleaseLine) -> Result<Option<Run>> {
+        Ok(self.open_releases(&line.project)?.into_iter().find(|run| run.branch == line.branch))
+    }
+
+    /// Returns the open releases of all of the project's lines.
+    pub fn open_releases(&self, project: &ProjectName) -> Result<Vec<Run>> {
+        self.select("project = ? AND open AND kind = 'release'", [project.as_str()])
     }
 
     /// Returns the project's open promotions and rollbacks, oldest first.
@@ -114,22 +122,31 @@ impl Journal {
         Ok(self.select(filter, [project.as_str(), kind.as_str(), channel.as_str()])?.pop())
     }
 
-    /// Returns the project's newest release that has reached the build and is not running or
+    /// Returns the newest failed promotion into the channel, unless a later one has succeeded.
+    pub fn unresolved_promotion(&self, channel: &Channel) -> Result<Option<Run>> {
+        let filter = "outcome = 'failed' AND id = (
+            SELECT max(id) FROM runs INDEXED BY moves
+            WHERE kind != 'release' AND kind = 'promote' AND outcome IN ('failed', 'promoted')
+              AND report ->> 'channel' = ?)";
+        Ok(self.select(filter, [channel.as_str()])?.pop())
+    }
+
+    /// Returns the main line's newest release that has reached the build and is not running or
     /// waiting.
     pub fn last_with_jobs(&self, project: &ProjectName) -> Result<Option<Run>> {
-        let filter =
-            "project = ? AND reserved_build IS NOT NULL AND outcome NOT IN ('running', 'waiting')
+        let filter = "project = ? AND branch = '' AND reserved_build IS NOT NULL
+             AND outcome NOT IN ('running', 'waiting')
             ORDER BY reserved_build DESC, reserved_revision DESC LIMIT 1";
         Ok(self.select(filter, [project.as_str()])?.pop())
     }
 
-    /// Returns the run with the project's highest build number, if that run ended without
-    /// releasing.
-    pub(crate) fn last_unreleased(&self, project: &ProjectName) -> Result<Option<Run>> {
+    /// Returns the run with the line's highest number, if that run ended without releasing.
+    pub(crate) fn last_unreleased(&self, line: &ReleaseLine) -> Result<Option<Run>> {
         let filter = "NOT open AND outcome != 'released' AND id = (
-            SELECT id FROM runs WHERE project = ? AND reserved_build IS NOT NULL
+            SELECT id FROM runs INDEXED BY runs_by_number
+            WHERE project = ? AND branch = ? AND reserved_build IS NOT NULL
             ORDER BY reserved_build DESC, reserved_revision DESC LIMIT 1)";
-        Ok(self.select(filter, [project.as_str()])?.pop())
+        Ok(self.select(filter, [line.project.as_str(), branch_column(line)])?.pop())
     }
 
     /// Returns the newest run of this kind in the channel that an ABI break has stopped, unless a
@@ -243,6 +260,14 @@ impl Journal {
         let found: Option<(i64, i64)> =
             self.db.query_row(query, [project.as_str()], |row| row.try_into()).optional()?;
         Ok(found.map(|(build, revision)| (build.cast_unsigned(), revision.cast_unsigned())))
+    }
+
+    /// Returns the highest revision that any of the project's runs has reserved for a build number.
+    pub(crate) fn highest_revision(&self, project: &ProjectName, build: u64) -> Result<u64> {
+        let query = "SELECT coalesce(max(reserved_revision), 0) FROM runs
+                     WHERE project = ? AND reserved_build = ?";
+        let values = params![project.as_str(), build.cast_signed()];
+        Ok(self.db.query_row(query, values, |row| row.get::<_, i64>(0))?.cast_unsigned())
     }
 
     /// Records that the user `by` has asked to cancel the run.

@@ -5,6 +5,7 @@
 
 use std::collections::BTreeSet;
 
+use debwright_model::config::source::Branch;
 use debwright_model::version::Version;
 use debwright_model::{
     AbiChange, Acceptance, Artifact, BuildChange, CacheUse, Channel, Check, Ending, Failure,
@@ -55,6 +56,10 @@ pub(crate) struct StoredRun {
     awaited: BTreeSet<ProjectName>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     dependency_warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branch: Option<Branch>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    branched_from: Option<Version>,
     // Before schema 3, these fields described the run's only target.
     #[serde(default, skip_serializing)]
     checks: Vec<Check>,
@@ -168,6 +173,8 @@ impl StoredRun {
             project: run.project,
             kind: run.kind,
             channel: run.channel,
+            branch: run.branch,
+            branched_from: run.subject.branched_from,
             build: run.subject.build,
             version: run.subject.version,
             previous_version: run.subject.previous_version,
@@ -221,6 +228,7 @@ impl StoredRun {
             project: self.project,
             kind: self.kind,
             channel: self.channel,
+            branch: self.branch,
             subject: Subject {
                 build: self.build,
                 version: self.version,
@@ -229,6 +237,7 @@ impl StoredRun {
                 source_commit: self.source_commit,
                 tag: self.tag,
                 needs: self.needs,
+                branched_from: self.branched_from,
             },
             targets: targets.into_iter().map(|target| target.into_target(&packages)).collect(),
             warnings: self.warnings,

@@ -37,11 +37,12 @@ pub(crate) fn for_review(
 /// Returns the configured commit message with its placeholders filled in.
 pub(crate) fn text(project: &Project, plan: &Plan) -> String {
     let (build, revision) = plan.number.counters();
-    let [old, new] = match plan.number_request.bump {
-        Some(Level::Revision) => {
-            [revision.saturating_sub(1), revision].map(|revision| format!("{build}.{revision}"))
-        }
-        _ => [plan.old_build, build].map(|build| build.to_string()),
+    let keeps_build =
+        plan.number_request.bump == Some(Level::Revision) || plan.maintenance_branch.is_some();
+    let [old, new] = if keeps_build {
+        [revision.saturating_sub(1), revision].map(|revision| format!("{build}.{revision}"))
+    } else {
+        [plan.old_build, build].map(|build| build.to_string())
     };
     project.commit.message.fill(&old, &new, &plan.version.to_string(), project.name.as_str())
 }
@@ -57,8 +58,7 @@ fn write(
     let parent = plan.parent.parse()?;
     let file =
         numbering::updated_version_file(mirror, parent, project.version_table()?, &plan.number)?;
-    let trailers =
-        tags::trailers(&project.name, &plan.version, &plan.source_commit, &plan.id) + more_trailers;
+    let trailers = tags::trailers(&project.name, plan) + more_trailers;
     let message = with_trailers(&text(project, plan), &trailers);
     let file = file.as_ref().map(|(path, bytes)| (*path, &bytes[..]));
     mirror.commit(parent, second_parent, file, &message, author)

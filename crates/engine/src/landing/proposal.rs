@@ -55,7 +55,7 @@ pub fn reference(project: &Project, plan: &Plan) -> Result<String> {
     let branch = reference.as_str().strip_prefix("refs/heads/");
     ensure!(
         branch != Some(plan.branch.as_str())
-            && branch != Some(aside_branch(&project.name)?.as_str()),
+            && branch != Some(aside_branch(&project.line())?.as_str()),
         Diagnostic::new(format!(
             "commit.review_ref is {reference}, which debwright already uses for another purpose"
         ))

@@ -33,7 +33,7 @@ pub(crate) fn bump_state(upstream: &Upstream, project: &Project, plan: &Plan) ->
         Some(branch_tip)
     } else {
         let (store, _) = plan.destination(&project.name)?;
-        mirror.aside_tip(store, &project.name)
+        mirror.aside_tip(store, &plan.line(&project.name))
     };
     let has_landed = match tip {
         Some(tip) => mirror.reaches(tip, plan.bump.id()?)?,
@@ -109,6 +109,10 @@ fn shared_header_lock(config: &Config, project: &Project) -> Option<PathBuf> {
     fn location(project: &Project) -> Option<(&RemoteUrl, &RepoPath)> {
         let header = project.version.as_ref()?;
         Some((header.url.as_ref().unwrap_or(&project.source.as_ref()?.url), header.file.as_ref()?))
+    }
+    // A maintenance release keeps its build number, so it cannot take another project's.
+    if project.maintenance_branch.is_some() {
+        return None;
     }
     let own_location = location(project)?;
     let sharing: Vec<_> =

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use debwright_base::text;
 use debwright_model::config::notify::EventType;
+use debwright_model::config::source::Branch;
 use debwright_model::notes::Notes;
 use debwright_model::{ProjectName, Report};
 use jiff::Timestamp;
@@ -10,6 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::attempt::{Retry, Undelivered};
+use crate::journal::SnapshotChange;
 
 const MAX_BODY_SIZE: usize = 256 << 10;
 /// Ever tighter limits on the items of a list and the bytes of a text. With the last pair, any
@@ -26,14 +28,28 @@ pub(crate) struct Event {
     pub data: Data,
 }
 
-/// The subject of an event: a run, missed scheduled runs, a signing key or a test message.
+/// The subject of an event: a run, a snapshot, missed scheduled runs, a signing key or a test message.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum Data {
     Run(Box<Run>),
-    Missed { project: ProjectName, first: Timestamp, last: Timestamp, count: u64 },
-    Key { fingerprint: String, expires_at: Timestamp, expired: bool },
-    Test { endpoint: String },
+    Snapshot(SnapshotChange),
+    Missed {
+        project: ProjectName,
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        branch: Option<Branch>,
+        first: Timestamp,
+        last: Timestamp,
+        count: u64,
+    },
+    Key {
+        fingerprint: String,
+        expires_at: Timestamp,
+        expired: bool,
+    },
+    Test {
+        endpoint: String,
+    },
 }
 
 /// The data of an event about a run.

@@ -3,11 +3,12 @@
 use debwright_base::text;
 use debwright_model::config::notify::EventType;
 use debwright_model::notes::{self, Heading, Notes};
-use debwright_model::{Failure, Outcome, Report};
+use debwright_model::{Failure, Kind, Outcome, ReleaseLine, Report, Step};
 use itertools::Itertools;
 use jiff::Timestamp;
 
 use super::event::{Data, Event, Run};
+use crate::journal::SnapshotChange;
 
 /// The title and the lines of a notification.
 pub(crate) struct Message {
@@ -35,8 +36,25 @@ impl Message {
     pub(crate) fn of(event: &Event, budget: usize) -> Self {
         let (title, text) = match &event.data {
             Data::Run(run) => return Self::of_run(event.kind, run, budget),
-            Data::Missed { project, first, last, count } => (
-                format!("{project} missed {}", text::counted(*count as usize, "scheduled release")),
+            Data::Snapshot(SnapshotChange { snapshot, deleted, by, .. }) => (
+                format!(
+                    "Snapshot {} {}",
+                    snapshot.name,
+                    if *deleted { "deleted" } else { "created" }
+                ),
+                format!(
+                    "It is {} as of {}. Requested by {}.",
+                    snapshot.channel,
+                    time(snapshot.at),
+                    text::line(by, 64)
+                ),
+            ),
+            Data::Missed { project, branch, first, last, count } => (
+                format!(
+                    "{} missed {}",
+                    ReleaseLine { project: project.clone(), branch: branch.clone() },
+                    text::counted(*count as usize, "scheduled release")
+                ),
                 if *count == 1 {
                     format!("It was due at {}.", time(*first))
                 } else {
@@ -65,7 +83,9 @@ impl Message {
         if run.recovered {
             message.add_text("Recovered: releases work again after the last failure.".to_owned());
         }
-        if let Some(build) = report.build {
+        if let Some(branch) = &report.branch {
+            message.add_text(format!("Branch: {}", text::line(branch.as_str(), 100)));
+        } else if let Some(build) = report.build {
             message.add_text(format!("Build: {} → {}", build.old, build.new));
         }
         if let Some(review) = &report.review
@@ -212,6 +232,11 @@ fn title(kind: EventType, Run { report, .. }: &Run) -> String {
     let channel = &report.channel;
     match (kind, &report.error) {
         _ if report.outcome == Outcome::Cancelled => format!("{subject} was cancelled"),
+        (EventType::Failed, Some(error))
+            if report.kind == Kind::Promote && error.step == Step::Verify =>
+        {
+            format!("{subject} was not promoted to {channel}")
+        }
         (EventType::Failed, Some(error)) => format!("{subject} failed at the {} step", error.step),
         (EventType::Failed, None) => format!("{subject} failed"),
         (EventType::Bumped, _) => format!("{subject}: number reserved"),

@@ -31,13 +31,13 @@ use debwright_base::clock::now;
 use debwright_base::error::Diagnostic;
 use debwright_base::secret::redact;
 use debwright_model::config::Config;
-use debwright_model::{Failure, Kind, Outcome, ProjectName, Report};
+use debwright_model::{Failure, Kind, Outcome, ProjectName, ReleaseLine, Report};
 use itertools::Itertools;
 use jiff::{SignedDuration, Timestamp};
 use sha2::{Digest, Sha256};
 
 use crate::journal::outbox::NewEvent;
-use crate::journal::{Document, Journal};
+use crate::journal::{Document, Journal, SnapshotChange};
 pub use debwright_model::config::notify::EventType;
 pub use dispatcher::{Dispatcher, FlushResult, TestResult, flush, test};
 use endpoint::Endpoint;
@@ -74,7 +74,7 @@ fn record_at(
             // The event is sent even if the notes are damaged.
             notes: report.run.and_then(|run| journal.document(run, Document::Notes).ok()?),
             url: config.base_url().zip(report.run).map(|(base, run)| format!("{base}/runs/{run}")),
-            recovered: healthy == Some(true) && journal.is_failing(&report.project)?,
+            recovered: healthy == Some(true) && journal.is_failing(&report.line())?,
         };
         let event = Event { kind, timestamp, data: Data::Run(Box::new(run)) };
         store(journal, config, &event, topic.as_deref(), healthy)
@@ -85,13 +85,25 @@ fn record_at(
 pub fn record_missed(
     journal: &Journal,
     config: &Config,
-    project: &ProjectName,
+    line: &ReleaseLine,
     first: Timestamp,
     last: Timestamp,
     count: u64,
 ) -> Result<()> {
-    let data = Data::Missed { project: project.clone(), first, last, count };
+    let ReleaseLine { project, branch } = line.clone();
+    let data = Data::Missed { project, branch, first, last, count };
     let event = Event { kind: EventType::ScheduleMissed, timestamp: now(), data };
+    store(journal, config, &event, None, None)
+}
+
+/// Records that a snapshot has been created or deleted.
+pub(crate) fn record_snapshot(
+    journal: &Journal,
+    config: &Config,
+    change: &SnapshotChange,
+) -> Result<()> {
+    let kind = if change.deleted { EventType::SnapshotDeleted } else { EventType::SnapshotCreated };
+    let event = Event { kind, timestamp: now(), data: Data::Snapshot(change.clone()) };
     store(journal, config, &event, None, None)
 }
 
@@ -139,10 +151,10 @@ fn store(
     topic: Option<&str>,
     healthy: Option<bool>,
 ) -> Result<()> {
-    let (project, run, recovered) = match &event.data {
-        Data::Run(run) => (Some(&run.report.project), run.report.run, run.recovered),
-        Data::Missed { project, .. } => (Some(project), None, false),
-        Data::Key { .. } | Data::Test { .. } => (None, None, false),
+    let (line, run, recovered) = match &event.data {
+        Data::Run(run) => (Some(run.report.line()), run.report.run, run.recovered),
+        Data::Missed { project, .. } => (Some(project.main_line()), None, false),
+        Data::Snapshot(_) | Data::Key { .. } | Data::Test { .. } => (None, None, false),
     };
 
     let endpoints = Endpoint::all(config);
@@ -151,9 +163,9 @@ fn store(
         if !endpoint.subscribes_to(event.kind, recovered) {
             continue;
         }
-        let last_notified = match (project, topic) {
-            (Some(project), Some(topic)) if endpoint.is_for_people() => {
-                journal.last_notified(&endpoint.name, project, topic)?
+        let last_notified = match (&line, topic) {
+            (Some(line), Some(topic)) if endpoint.is_for_people() => {
+                journal.last_notified(&endpoint.name, line, topic)?
             }
             _ => None,
         };
@@ -167,7 +179,7 @@ fn store(
         id: &event::new_id(),
         kind: event.kind,
         at: event.timestamp,
-        project,
+        line: line.as_ref(),
         run,
         topic,
         healthy,

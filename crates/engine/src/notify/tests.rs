@@ -125,7 +125,7 @@ fn each_expiring_key_is_reported_once_a_day_and_missed_runs_are_reported() {
         record_key_expiring(journal, config, key, at("02T00:00"), at(time)).unwrap();
     }
     assert_eq!(outbox.times("machine"), ["01T03:00", "01T03:01", "02T03:00"]);
-    record_missed(journal, config, &report().project, at("01T03:00"), at("03T03:00"), 3).unwrap();
+    record_missed(journal, config, &report().line(), at("01T03:00"), at("03T03:00"), 3).unwrap();
 
     let text = |event: &Value| chat::slack(&read_stored(&event.to_string()).ok().unwrap());
     let texts: Vec<_> = outbox.queued("people").iter().map(text).collect();

@@ -8,13 +8,15 @@ use anyhow::Result;
 use debwright_git::{Mirror, Oid, Since};
 use debwright_model::config::{Config, Project};
 use debwright_model::notes::{self, Notes};
-use debwright_model::version::Number;
+use debwright_model::version::{Number, Stage, Version};
 use debwright_repository::{Listing, Publication, Repositories};
 use itertools::Itertools;
 
+use super::maintenance;
 use super::numbering::{build_at, is_same_except};
 use super::remotes::{Remotes, Tips, Upstream};
 use super::tags::{self, RecordedRelease};
+use crate::queries::releases::Channels;
 use crate::stacks::dependencies;
 
 /// The most commits that are read from each repository. Further commits are only counted.
@@ -72,6 +74,40 @@ impl Changes<'_> {
             && !self.since(release.source, release.commit)?)
     }
 
+    /// Returns the release that the next release follows, and the release that a maintenance branch
+    /// was cut at. A branch follows that release until it has one of its own.
+    pub(crate) fn last_release_and_branch_point(
+        &self,
+    ) -> Result<(Option<RecordedRelease>, Option<RecordedRelease>)> {
+        let last =
+            RecordedRelease::last(&self.remotes.header().remote.mirror, &self.project.line())?;
+        if self.project.maintenance_branch.is_none() {
+            return Ok((last, None));
+        }
+        let branch_point = maintenance::branch_point(self)?;
+        Ok((last.or(branch_point.clone()), branch_point))
+    }
+
+    /// Returns the version of the `last` release, if a maintenance release would only repeat it.
+    pub(crate) fn unchanged_on_branch(
+        &self,
+        last: Option<&RecordedRelease>,
+        current: &Number,
+    ) -> Result<Option<Version>> {
+        let Some(last) = last else { return Ok(None) };
+        let name = &self.project.name;
+        let listing = Repositories::new(self.config).listing(&self.project.channel)?;
+        let newest = listing.current(name).map(|release| &release.version);
+        let is_unchanged = if newest > Some(&last.version) {
+            // The channel has moved on, so its new dependencies are not meant for this branch.
+            last.number.base == current.base && !self.since(last.source, last.commit)?
+        } else {
+            (newest == Some(&last.version) || listing.has_withdrawn(name, &last.version))
+                && self.is_unchanged_since(last, current)?
+        };
+        Ok(is_unchanged.then(|| last.version.clone()))
+    }
+
     /// Returns the newest release that is published in this repository's channel or was withdrawn
     /// from it.
     ///
@@ -94,13 +130,14 @@ impl Changes<'_> {
 
         let listing = repositories.listing(&self.project.channel)?;
         let published = listing.releases(name).map(|release| &release.version);
-        let known: Vec<_> =
-            published.chain(listing.withdrawn(name)).filter_map(Number::of).collect();
+        let known: Vec<_> = published.chain(listing.withdrawn(name)).collect();
+        if known.is_empty() {
+            return Ok(None);
+        }
         let mirror = &self.remotes.header().remote.mirror;
-        let newest =
-            tags::numbers(mirror, name)?.into_iter().rfind(|number| known.contains(number));
-        let Some(number) = newest else { return Ok(None) };
-        RecordedRelease::tagged(mirror, name, &number)
+        RecordedRelease::last_where(mirror, &self.project.line(), |release| {
+            known.contains(&&release.version)
+        })
     }
 
     /// Returns the paths that pass the `paths` filters and have changed in more than a build
@@ -149,51 +186,77 @@ impl Changes<'_> {
 
     /// Returns the release that the channel's clients have. It belongs either to this project, or
     /// to a project that has left the config and used the same version file. Failing that, returns
-    /// the last release that was not withdrawn.
+    /// the line's last release that was not withdrawn.
     fn clients_release(&self, listing: &Listing) -> Result<Option<RecordedRelease>> {
         let mirror = &self.remotes.header().remote.mirror;
         let name = &self.project.name;
+        let line = self.project.line();
         let header = self.project.version_table()?;
         let mut candidates = Vec::new();
         for publications in listing.publications.chunk_by(|a, b| a.project == b.project) {
             let Some(Publication { project, release, .. }) = publications.last() else { continue };
-            let Some(number) = Number::of(&release.version) else { continue };
+            let version = &release.version;
             if project == name {
-                match RecordedRelease::tagged(mirror, name, &number)? {
+                match RecordedRelease::of_version(mirror, name, version)? {
                     Some(tagged) => candidates.push(tagged),
                     None => candidates.extend(RecordedRelease::bumped(
                         mirror,
                         self.tips.header,
-                        name,
-                        &number,
+                        &line,
+                        version,
                     )?),
                 }
             } else if !self.config.projects.contains_key(project) {
                 let has_same_version_file = |release: &RecordedRelease| {
                     release.commit.and_then(|commit| build_at(mirror, commit, header))
-                        == Some(number.build)
+                        == Some(release.number.build)
                 };
                 candidates.extend(
-                    RecordedRelease::tagged(mirror, project, &number)?
+                    RecordedRelease::of_version(mirror, project, version)?
                         .filter(has_same_version_file),
                 );
             }
         }
+        candidates.retain(|release| release.branch == line.branch);
         if let Some(newest) = candidates.into_iter().max_by_key(|release| release.number.counters())
         {
             return Ok(Some(newest));
         }
 
-        let withdrawn: Vec<_> = listing.withdrawn(name).filter_map(Number::of).collect();
-        let last =
-            tags::numbers(mirror, name)?.into_iter().rfind(|number| !withdrawn.contains(number));
-        let Some(number) = last else { return Ok(None) };
-        RecordedRelease::tagged(mirror, name, &number)
+        let is_kept = |release: &RecordedRelease| !listing.has_withdrawn(name, &release.version);
+        match RecordedRelease::last_where(mirror, &line, is_kept)? {
+            None if line.branch.is_some() => maintenance::branch_point(self),
+            last => Ok(last),
+        }
     }
 
-    /// Collects the release notes for all changes that are new to the channel's clients.
-    pub fn notes(&self, listing: &Listing, cache: &mut ChangedPathsCache) -> Result<Notes> {
-        let last = self.clients_release(listing)?;
+    /// Returns the highest final release below this version that no channel has withdrawn.
+    fn final_release_before(&self, version: &Version) -> Result<Option<RecordedRelease>> {
+        let name = &self.project.name;
+        let Channels(listings) = Channels::read(self.config)?;
+        let mirror = &self.remotes.header().remote.mirror;
+        let mut releases: Vec<_> =
+            RecordedRelease::all_where(mirror, name, |_| true)?.try_collect()?;
+        releases.retain(|release| {
+            release.number.stage_of(&release.version) == Some(Stage::Final)
+                && release.version < *version
+                && listings.values().all(|listing| !listing.has_withdrawn(name, &release.version))
+        });
+        Ok(releases.into_iter().max_by(|a, b| a.version.cmp(&b.version)))
+    }
+
+    /// Collects the release notes for all changes that are new to the channel's clients. The notes of a
+    /// final version cover everything since the previous final release.
+    pub fn notes(
+        &self,
+        listing: &Listing,
+        final_version: Option<&Version>,
+        cache: &mut ChangedPathsCache,
+    ) -> Result<Notes> {
+        let last = match final_version {
+            Some(version) => self.final_release_before(version)?,
+            None => self.clients_release(listing)?,
+        };
         let last = last.as_ref();
         let remotes = self.remotes;
         let tips = self.tips;
@@ -266,7 +329,7 @@ fn last_bump(mirror: &Mirror, tip: Oid, project: &Project) -> Result<Option<Oid>
     let Some(file) = &header.file else { return Ok(None) };
     // A squash may have dropped the trailers of a bump that went through review.
     let mut reserved = Vec::new();
-    for aside in mirror.aside_tips(&project.name) {
+    for aside in mirror.aside_tips(&project.line()) {
         for commit in mirror.commits(Since::Commit(tip), aside)? {
             reserved.extend(tags::bumped_number(commit?.message()).map(|number| number.build));
         }

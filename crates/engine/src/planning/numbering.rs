@@ -1,18 +1,20 @@
 //! Reads and writes the number in a commit, and finds the highest number that a project has used.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
 use anyhow::{Context, Result};
 use debwright_base::error::ResultExt;
 use debwright_git::{Mirror, Oid, Since};
+use debwright_model::ProjectName;
+use debwright_model::config::Project;
 use debwright_model::config::source::VersionTable;
-use debwright_model::config::{Config, Project};
 use debwright_model::version::header::{MAX_SIZE, VersionFile};
-use debwright_model::version::{Base, BaseVersion, Macro, Number, NumberLocation};
-use debwright_repository::Repositories;
+use debwright_model::version::{Base, BaseVersion, Macro, Number, NumberLocation, Version};
 
 use super::remotes::{Remotes, Tips};
 use super::tags::{self, RecordedRelease};
+use crate::queries::releases::Channels;
 
 /// Returns the project's number at these tips. Without a version file, the build number is 0.
 pub fn current(project: &Project, remotes: &Remotes, tips: Tips) -> Result<Number> {
@@ -82,6 +84,33 @@ pub(crate) fn differs_only_in_number(
     is_same_except(mirror, &all, path, old, new)
 }
 
+/// Whether a file differs between two commits only in the parts of the version that it contains.
+pub(crate) fn differs_only_in_version(
+    mirror: &Mirror,
+    header: &VersionTable,
+    path: &Path,
+    old: Oid,
+    new: Oid,
+) -> bool {
+    let Base::File { file, pattern } = &header.base else {
+        return differs_only_in_number(mirror, header, path, old, new);
+    };
+    if **file != *path {
+        return differs_only_in_number(mirror, header, path, old, new);
+    }
+    let places = header.locations().filter(|(file, _)| *file == path);
+    let masked = |commit| {
+        let mut bytes = mirror.file(commit, path, MAX_SIZE).ok()??;
+        for place in
+            places.iter().flat_map(|(_, places)| [places.build].into_iter().chain(places.revision))
+        {
+            bytes = place.masked(VersionFile { path, bytes: &bytes });
+        }
+        Some(pattern.without_groups(VersionFile { path, bytes: &bytes }))
+    };
+    masked(old).is_some_and(|before| Some(before) == masked(new))
+}
+
 /// Returns the path of the commit's version file, and its content with this number written into it.
 pub(crate) fn updated_version_file<'a>(
     mirror: &Mirror,
@@ -142,10 +171,10 @@ pub(crate) fn highest_in_git(
     last: Option<&RecordedRelease>,
 ) -> Result<(u64, u64)> {
     let header = project.version_table()?;
-    let mut highest = last.map_or((0, 0), |last| last.number.counters());
+    let mut highest = tags::numbers(mirror, &project.name)?.last().map_or((0, 0), Number::counters);
     // Older commits can be skipped, because the last release's number is higher than their numbers.
     let last_commit = last.filter(|last| last.recipe.is_some()).and_then(|last| last.commit);
-    for tip in [tip].into_iter().chain(mirror.aside_tips(&project.name)) {
+    for tip in [tip].into_iter().chain(mirror.aside_tips(&project.line())) {
         for commit in mirror.commits(last_commit.map_or(Since::Start, Since::Commit), tip)? {
             let commit = commit?;
             let used = tags::bumped_number(commit.message()).map(|number| number.counters());
@@ -175,18 +204,13 @@ pub(crate) fn highest_of_other_projects(mirror: &Mirror, project: &Project) -> R
     Ok(mirror.all_aside_tips()?.into_iter().filter_map(reserved).max().unwrap_or_default())
 }
 
-/// Returns the highest number that is published in any channel or was withdrawn from one. This
-/// record survives the loss of the local git repository.
-pub(crate) fn highest_published(config: &Config, project: &Project) -> (u64, u64) {
-    let repositories = Repositories::new(config);
-    // Errors are ignored here. If the repository cannot be read, the release fails later with a
-    // hint.
-    let channels = repositories.channel_names().unwrap_or_default();
-    let mut highest = (0, 0);
-    for listing in channels.iter().filter_map(|channel| repositories.listing(channel).ok()) {
-        let published = listing.releases(&project.name).map(|release| &release.version);
-        let numbers = published.chain(listing.withdrawn(&project.name)).filter_map(Number::of);
-        highest = numbers.map(|number| number.counters()).fold(highest, Ord::max);
+/// Returns the project's versions that are published in any channel or were withdrawn from one.
+/// This record survives the loss of the local git repository.
+pub(crate) fn published_versions(channels: &Channels, project: &ProjectName) -> BTreeSet<Version> {
+    let mut versions = BTreeSet::new();
+    for listing in channels.0.values() {
+        let published = listing.releases(project).map(|release| &release.version);
+        versions.extend(published.chain(listing.withdrawn(project)).cloned());
     }
-    highest
+    versions
 }

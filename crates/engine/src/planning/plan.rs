@@ -11,7 +11,9 @@ use debwright_model::config::commit::Land;
 use debwright_model::config::source::Branch;
 use debwright_model::config::{Config, Project, Recipe, Target};
 use debwright_model::version::{Number, NumberRequest, Version};
-use debwright_model::{BuildChange, Channel, ProjectName, ReleaseId, Subject, TargetName};
+use debwright_model::{
+    BuildChange, Channel, ProjectName, ReleaseId, ReleaseLine, Subject, TargetName,
+};
 use debwright_repository::{Publication, Repositories};
 use itertools::Itertools;
 use jiff::Timestamp;
@@ -36,7 +38,14 @@ pub struct Plan {
     pub number: Number,
     pub version: Version,
     pub previous_version: Option<Version>,
+    /// The branch that contains the version file.
     pub branch: Branch,
+    /// The source branch of a maintenance release.
+    #[serde(default)]
+    pub maintenance_branch: Option<Branch>,
+    /// For a maintenance release, the newest release of the main line that its branch contains.
+    #[serde(default)]
+    pub branched_from: Option<Version>,
     #[serde(default)]
     pub land: Land,
     /// The planned commit of the branch, which is the bump commit's first parent. Once a review has
@@ -128,12 +137,21 @@ impl Plan {
         self.targets.iter().flat_map(TargetPlan::dependency_ids).collect()
     }
 
+    pub fn line(&self, project: &ProjectName) -> ReleaseLine {
+        ReleaseLine { project: project.clone(), branch: self.maintenance_branch.clone() }
+    }
+
+    /// Returns the version, if this is a final release.
+    pub(crate) fn final_version(&self) -> Option<&Version> {
+        self.number_request.is_final.then_some(&self.version)
+    }
+
     /// Returns the repository and the branch to which the bump commit is pushed.
     pub fn destination(&self, project: &ProjectName) -> Result<(Store, Branch)> {
         Ok(match self.land {
             Land::Push => (Store::Server, self.branch.clone()),
-            Land::Aside | Land::Review => (Store::Server, aside_branch(project)?),
-            Land::Local => (Store::Local, aside_branch(project)?),
+            Land::Aside | Land::Review => (Store::Server, aside_branch(&self.line(project))?),
+            Land::Local => (Store::Local, aside_branch(&self.line(project))?),
         })
     }
 
@@ -151,6 +169,7 @@ impl Plan {
             commit: Some(self.bump.commit.clone()),
             source_commit: Some(self.source_commit.clone()),
             tag: Some(tags::tag_name(project, &self.number)),
+            branched_from: self.branched_from.clone(),
             needs: self.dependency_ids(),
         }
     }
@@ -160,6 +179,7 @@ impl Plan {
         RecordedRelease {
             number: self.number.clone(),
             version: self.version.clone(),
+            branch: self.maintenance_branch.clone(),
             commit: self.bump.id().ok(),
             source: self.source_commit.parse().ok(),
             recipe: Some(self.digests()),
@@ -169,7 +189,7 @@ impl Plan {
 
     pub(crate) fn tag_message(&self, project: &ProjectName, notes: &str) -> String {
         let title = format!("{project} {}", self.version);
-        let trailers = tags::trailers(project, &self.version, &self.source_commit, &self.id);
+        let trailers = tags::trailers(project, self);
         let trailers = format!("{trailers}{}: {}\n", tags::RECIPE, self.digests())
             + &tags::needs_trailer(&self.dependency_ids());
         let mut paragraphs =

@@ -3,9 +3,9 @@
 
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use debwright_base::error::Diagnostic;
-use debwright_git::{Oid, Revision, Snapshot};
+use debwright_git::{Mirror, Oid, Revision, Snapshot};
 use debwright_model::config::commit::Land;
 use debwright_model::config::source::Branch;
 use debwright_model::config::{Project, Target};
@@ -20,10 +20,12 @@ use super::plan::{Plan, TargetPlan, author};
 use super::remotes::{Remotes, Tips, Upstream};
 use super::repeat::Repeat;
 use super::tags::{self, RecordedRelease};
-use super::{numbering, preflight};
+use super::{collisions, maintenance, numbering, preflight, stage};
+use crate::history::lost_changes;
 use crate::journal::Journal;
 use crate::landing::bump_commit;
 use crate::notify;
+use crate::queries::releases::Channels;
 use crate::release::options::Options;
 use crate::session::Session;
 use crate::stacks::dependencies;
@@ -69,6 +71,8 @@ struct PlanBasis {
     time: Timestamp,
     old_build: u64,
     number: Number,
+    version: Version,
+    branched_from: Option<Version>,
 }
 
 /// Makes the plans for one project.
@@ -83,6 +87,7 @@ pub(crate) struct Planner<'a> {
     force: bool,
     number_request: NumberRequest,
     assumes_dependencies: bool,
+    drops_changes: bool,
     changed_paths: ChangedPathsCache,
     branch: Option<Branch>,
 }
@@ -94,7 +99,7 @@ impl<'a> Planner<'a> {
         purpose: Purpose,
         options: Options,
     ) -> Self {
-        let force = options.force || purpose == Purpose::Local;
+        let force = options.force || options.number_request.is_final || purpose == Purpose::Local;
         let targets = project.targets.iter().collect();
         Self {
             session,
@@ -105,6 +110,7 @@ impl<'a> Planner<'a> {
             force,
             number_request: options.number_request,
             assumes_dependencies: options.assumes_dependencies,
+            drops_changes: options.drops_changes,
             changed_paths: ChangedPathsCache::new(),
             branch: None,
         }
@@ -132,10 +138,10 @@ impl<'a> Planner<'a> {
             None => newest,
         };
         let current = numbering::current(project, remotes, tips)?;
-        let last = RecordedRelease::last(mirror, &project.name)?;
 
         let mut warnings = remotes.unmatched_patterns(tips)?;
         let changes = Changes { config: session.config, project, remotes, tips };
+        let (last, branch_point) = changes.last_release_and_branch_point()?;
         let repeat = Repeat::find(journal, &changes, &current)?;
         if project.skip_unchanged
             && !self.force
@@ -146,28 +152,47 @@ impl<'a> Planner<'a> {
             return Ok(Planned::Unchanged { since, warnings });
         }
 
-        let in_git = numbering::highest_in_git(mirror, newest.header, project, last.as_ref())?;
-        let in_version_file =
-            numbering::counters_at(mirror, newest.header, project.version_table()?)
-                .unwrap_or_default();
-        let in_journal = journal.highest_reserved(&project.name)?.unwrap_or_default();
-        let in_channels = numbering::highest_published(session.config, project);
-        let used = in_git.max(in_version_file).max(in_journal).max(in_channels);
-        let number =
-            current.next(used, project.version_table()?.step.get(), self.number_request)?;
+        // If the repository cannot be read, the preflight checks report that with a hint.
+        let channels = Channels::read(session.config).unwrap_or_default();
+        let published = numbering::published_versions(&channels, &project.name);
+        let used = if project.maintenance_branch.is_some() {
+            maintenance::used_counters(
+                &changes,
+                journal,
+                &current,
+                branch_point.as_ref(),
+                &published,
+            )?
+        } else {
+            let in_git = numbering::highest_in_git(mirror, newest.header, project, last.as_ref())?;
+            let in_version_file =
+                numbering::counters_at(mirror, newest.header, project.version_table()?);
+            let in_channels =
+                published.iter().filter_map(Number::of).map(|number| number.counters());
+            in_channels
+                .chain(in_version_file)
+                .chain(journal.highest_reserved(&project.name)?)
+                .fold(in_git, Ord::max)
+        };
+        let (number, version) = self.free_number(journal, mirror, &channels, &current, used)?;
         // This detects a number that does not fit into the version file before the slow checks run.
         numbering::updated_version_file(mirror, tips.header, project.version_table()?, &number)?;
         let old_build = match (project.land(), &project.version_table()?.file) {
+            _ if project.maintenance_branch.is_some() => number.build,
             (Land::Push | Land::Review, Some(_)) => current.build,
             _ => current.build.max(used.0),
         };
         let (id, time) = self.id_and_time(remotes, tips, earlier)?;
-        let basis = PlanBasis { id, time, old_build, number };
+        let branched_from = branch_point.map(|release| release.version);
+        let basis = PlanBasis { id, time, old_build, number, version, branched_from };
         let (mut plan, notes) = self.complete(&changes, basis, last, repeat, &mut warnings)?;
 
+        if self.purpose == Purpose::Release && !self.drops_changes {
+            lost_changes::check_release(session.config, journal, project, &plan)?;
+        }
         if plan.land != Land::Push && self.purpose == Purpose::Release {
             let (store, _) = plan.destination(&project.name)?;
-            plan.aside_parent = mirror.aside_tip(store, &project.name).map(|tip| tip.to_string());
+            plan.aside_parent = mirror.aside_tip(store, &project.line()).map(|tip| tip.to_string());
         }
         let mut author = author(session, project, time)?;
         if self.purpose == Purpose::Local {
@@ -177,19 +202,60 @@ impl<'a> Planner<'a> {
         Ok(Planned::Release { plan: Box::new(plan), notes, warnings })
     }
 
+    /// Returns the next number after `used`, and its version. Skips the versions that another
+    /// project with the same packages has.
+    fn free_number(
+        &self,
+        journal: &Journal,
+        mirror: &Mirror,
+        channels: &Channels,
+        current: &Number,
+        mut used: (u64, u64),
+    ) -> Result<(Number, Version)> {
+        let Self { session, project, number_request: request, .. } = *self;
+        let published = numbering::published_versions(channels, &project.name);
+        loop {
+            let number = if project.maintenance_branch.is_some() {
+                Number { build: used.0, ..current.clone() }.next_revision(used.1, request)?
+            } else {
+                current.next(used, project.version_table()?.step.get(), request)?
+            };
+            let version = stage::version_of(project, &number, request, mirror, &published)?;
+            let Some(owner) =
+                collisions::owner_of(session.config, journal, channels, project, &version)?
+            else {
+                return Ok((number, version));
+            };
+            ensure!(
+                !request.is_final && request.build.is_none(),
+                Diagnostic::new(format!(
+                    "{owner} makes the same packages, and already has the version {version}"
+                ))
+                .hint("choose another version")
+            );
+            used = number.counters();
+        }
+    }
+
     /// Makes a new plan for the commit as which a review has landed. The plan keeps the number of
     /// `reserved`.
     pub(crate) fn plan_landed(&mut self, changes: &Changes, reserved: &Plan) -> Result<Planned> {
         let Changes { project, remotes, tips, .. } = *changes;
         self.number_request = reserved.number_request;
         self.force = reserved.forced;
+        let mirror = &remotes.header().remote.mirror;
+        let number = numbering::current(project, remotes, tips)?;
+        let channels = Channels::read(self.session.config)?;
+        let published = numbering::published_versions(&channels, &project.name);
+        let (last, branch_point) = changes.last_release_and_branch_point()?;
         let basis = PlanBasis {
             id: reserved.id.clone(),
             time: now()?,
             old_build: reserved.old_build,
-            number: numbering::current(project, remotes, tips)?,
+            version: stage::version_of(project, &number, self.number_request, mirror, &published)?,
+            number,
+            branched_from: branch_point.map(|release| release.version),
         };
-        let last = RecordedRelease::last(&remotes.header().remote.mirror, &project.name)?;
         if let Some(last) =
             last.as_ref().filter(|last| last.number.counters() >= basis.number.counters())
         {
@@ -208,7 +274,7 @@ impl<'a> Planner<'a> {
     fn complete(
         &mut self,
         changes: &Changes,
-        PlanBasis { id, time, old_build, number }: PlanBasis,
+        PlanBasis { id, time, old_build, number, mut version, branched_from }: PlanBasis,
         last: Option<RecordedRelease>,
         repeat: Option<Repeat>,
         warnings: &mut Vec<String>,
@@ -221,7 +287,7 @@ impl<'a> Planner<'a> {
         {
             bail!(missing);
         }
-        let mut version = number.debian(project.package()?.epoch)?;
+
         let previous_version = last.as_ref().map(|last| last.version.clone());
 
         if self.purpose == Purpose::Local {
@@ -261,7 +327,11 @@ impl<'a> Planner<'a> {
         }
 
         let listing = Repositories::new(session.config).listing(&project.channel)?;
-        let notes = changes.notes(&listing, &mut self.changed_paths)?;
+        let notes = changes.notes(
+            &listing,
+            self.number_request.is_final.then_some(&version),
+            &mut self.changed_paths,
+        )?;
         let plan = Plan {
             id,
             number_request: self.number_request,
@@ -273,6 +343,8 @@ impl<'a> Planner<'a> {
             version,
             previous_version,
             branch: self.branch(upstream)?,
+            maintenance_branch: project.maintenance_branch.clone(),
+            branched_from,
             land: project.land(),
             parent: tips.header.to_string(),
             aside_parent: None,
@@ -351,13 +423,15 @@ fn unchanged_since(
     repeat: Option<&Repeat>,
     current: &Number,
 ) -> Result<Option<Version>> {
-    let last = changes.last_local_release(last)?;
     if let Some(repeat) = repeat
         && repeat.is_withdrawn
     {
         return Ok(Some(repeat.version.clone()));
     }
-    match last {
+    if changes.project.maintenance_branch.is_some() {
+        return changes.unchanged_on_branch(last, current);
+    }
+    match changes.last_local_release(last)? {
         Some(last) if changes.is_unchanged_since(&last, current)? => Ok(Some(last.version)),
         _ => Ok(None),
     }

@@ -14,7 +14,7 @@ use debwright_model::config::{Config, Project, Target};
 use debwright_model::version::Version;
 use debwright_model::{Architecture, Artifact, TargetName, merge_by_target};
 use debwright_repository::{
-    Health, Repositories, Repository, check_bucket, check_mirror_not_ahead, has_solver,
+    Health, Refused, Repositories, Repository, check_bucket, check_mirror_not_ahead, has_solver,
 };
 use debwright_sandbox::{Sandbox, Settings};
 use jiff::Timestamp;
@@ -219,13 +219,19 @@ pub(crate) fn try_publish(
         if !is_series && let Some((version, packages)) = same_build {
             names.extend(names_at(&target.name.version(version), packages));
         }
-        repository.check_version_increases(
+        let increases = repository.check_version_increases(
             &project.name,
             &project.channel,
             version,
             &target.name,
             &names,
-        )?;
+        );
+        match increases {
+            Err(error) if project.maintenance_branch.is_some() && error.is::<Refused>() => {
+                return Err(error.hint("once its channel has moved on, a maintenance branch needs a channel of its own"));
+            }
+            other => other?,
+        }
     }
 
     if let Some(table) = &config.apt.s3 {

@@ -9,7 +9,7 @@ use debwright_base::fs;
 use debwright_git::{Damaged, Mirror, Oid, Remote, Revision};
 use debwright_model::ProjectName;
 use debwright_model::config::commit::Land;
-use debwright_model::config::source::{Branch, RemoteUrl};
+use debwright_model::config::source::{Branch, RemoteUrl, Source, VersionTable};
 use debwright_model::config::values::Globs;
 use debwright_model::config::{Project, StateDir};
 
@@ -17,8 +17,39 @@ use crate::session::Session;
 
 /// Returns the project's existing mirrors, without fetching.
 pub fn mirrors(state: &StateDir, project: &ProjectName) -> Vec<Mirror> {
-    let open = |name| Mirror::existing(&state.mirrors(project).join(name));
-    ["source.git", "version.git"].into_iter().filter_map(open).collect()
+    source_and_header_mirrors(state, project).into_iter().flatten().collect()
+}
+
+/// Returns the mirror of the source and that of the version file's separate repository, if they
+/// exist.
+pub(crate) fn source_and_header_mirrors(
+    state: &StateDir,
+    project: &ProjectName,
+) -> [Option<Mirror>; 2] {
+    ["source.git", "version.git"].map(|name| Mirror::existing(&state.mirrors(project).join(name)))
+}
+
+/// The `paths` patterns of one repository. If there are none, every path counts as a change.
+#[derive(Default)]
+pub(crate) struct PathFilter<'a>(Vec<&'a Globs>);
+
+impl<'a> PathFilter<'a> {
+    /// Returns the filters of the source and of the version file's separate repository.
+    pub(crate) fn of(source: &'a Source, header: &'a VersionTable) -> (Self, Self) {
+        let mut for_source: Vec<_> = source.paths.iter().collect();
+        if header.separate_remote(source).is_none() && !for_source.is_empty() {
+            for_source.extend(&header.paths);
+        }
+        let filter = |mut all: Vec<&'a Globs>| {
+            all.retain(|globs| !globs.patterns.is_empty());
+            Self(all)
+        };
+        (filter(for_source), filter(header.paths.iter().collect()))
+    }
+
+    pub(crate) fn matches(&self, path: &Path) -> bool {
+        self.0.is_empty() || self.0.iter().any(|globs| globs.matches(path))
+    }
 }
 
 /// One branch of one repository.
@@ -26,8 +57,7 @@ pub struct Upstream<'a> {
     pub url: &'a RemoteUrl,
     pub remote: Remote<'a>,
     pub branch: Option<&'a Branch>,
-    /// The `paths` filters. If there are none, every path counts as a change.
-    filters: Vec<&'a Globs>,
+    filter: PathFilter<'a>,
 }
 
 impl Upstream<'_> {
@@ -40,7 +70,7 @@ impl Upstream<'_> {
     /// would hide all changes.
     pub fn unmatched_patterns(&self, tip: Oid) -> Result<Vec<String>> {
         let mut warnings = Vec::new();
-        for (pattern, glob) in self.filters.iter().flat_map(|globs| globs.each()) {
+        for (pattern, glob) in self.filter.0.iter().flat_map(|globs| globs.each()) {
             if !self.remote.mirror.has_match(tip, &glob)? {
                 warnings.push(format!("{pattern:?} in `paths` matches no file in {}", self.remote));
             }
@@ -50,7 +80,7 @@ impl Upstream<'_> {
 
     /// Whether a change to this path counts as a change of the project.
     pub(crate) fn is_watched(&self, path: &Path) -> bool {
-        self.filters.is_empty() || self.filters.iter().any(|globs| globs.matches(path))
+        self.filter.matches(path)
     }
 }
 
@@ -96,7 +126,7 @@ impl<'a> Remotes<'a> {
         let header = project.version_table()?;
         let mirrors = session.config.state.mirrors(&project.name);
         fs::create_dir(&mirrors, 0o700)?;
-        let upstream = |name: &str, url: &'a RemoteUrl, branch, mut filters: Vec<&'a Globs>| {
+        let upstream = |name: &str, url: &'a RemoteUrl, branch, filter| {
             let resolved = url.resolve().with_context(|| format!("cannot read {name}.url"))?;
             let remote = Remote::open(
                 &mirrors.join(format!("{name}.git")),
@@ -104,19 +134,17 @@ impl<'a> Remotes<'a> {
                 source.timeout.0,
                 session.stop,
             )?;
-            filters.retain(|globs| !globs.patterns.is_empty());
-            anyhow::Ok(Upstream { url, remote, branch, filters })
+
+            anyhow::Ok(Upstream { url, remote, branch, filter })
         };
 
+        let (source_filter, header_filter) = PathFilter::of(source, header);
         let mut version_upstream = header
             .separate_remote(source)
-            .map(|(url, branch)| upstream("version", url, branch, header.paths.iter().collect()))
+            .map(|(url, branch)| upstream("version", url, branch, header_filter))
             .transpose()?;
-        let mut filters: Vec<_> = source.paths.iter().collect();
-        if version_upstream.is_none() && !filters.is_empty() {
-            filters.extend(&header.paths);
-        }
-        let mut source = upstream("source", &source.url, source.branch.as_ref(), filters)?;
+
+        let mut source = upstream("source", &source.url, source.branch.as_ref(), source_filter)?;
 
         let local = session.config.state.local_repository(&project.name);
         let header = version_upstream.as_mut().unwrap_or(&mut source);

@@ -20,7 +20,7 @@ pub struct Repeat {
 impl Repeat {
     pub fn find(journal: &Journal, changes: &Changes, current: &Number) -> Result<Option<Self>> {
         let project = changes.project;
-        let Some(run) = journal.last_unreleased(&project.name)? else { return Ok(None) };
+        let Some(run) = journal.last_unreleased(&project.line())? else { return Ok(None) };
         let Some(id) = run.id else { return Ok(None) };
         let Some(plan) = journal.document::<Plan>(id, Document::Plan)? else { return Ok(None) };
         if !changes.is_unchanged_since(&plan.to_recorded_release(), current)? {

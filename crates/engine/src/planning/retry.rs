@@ -95,8 +95,14 @@ fn is_up_to_date(config: &Config, project: &Project, plan: &Plan, run: &TargetRu
         return Ok(false);
     }
 
-    let publications =
-        jobs::publications(config, project, &run.name, &plan.channel, &plan.version)?;
+    let publications = jobs::publications(
+        config,
+        project,
+        &run.name,
+        &plan.channel,
+        &plan.version,
+        plan.previous_version.as_ref(),
+    )?;
     let predecessors =
         find_predecessors(&publications, &project.name, &Identity::of(&run.packages)?)?;
     Ok(predecessors.version == planned.baseline.version)
@@ -113,8 +119,11 @@ fn new_notes(session: Session, project: &Project, plan: &mut Plan) -> Result<Opt
     let notes = Remotes::with(session, project, |remotes| {
         // The mirror may have been deleted, and then lacks both the commits and the tags.
         remotes.fetch()?;
-        Changes { config: session.config, project, remotes, tips }
-            .notes(&listing, &mut ChangedPathsCache::new())
+        Changes { config: session.config, project, remotes, tips }.notes(
+            &listing,
+            plan.final_version(),
+            &mut ChangedPathsCache::new(),
+        )
     })?;
     plan.channel_version = channel_version;
     plan.changelog = notes.changelog();

@@ -4,14 +4,21 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use debwright_git::{Mirror, Oid, Since, trailer};
+use debwright_model::config::source::Branch;
 use debwright_model::version::{Number, Version};
-use debwright_model::{ProjectName, ReleaseId};
+use debwright_model::{ProjectName, ReleaseId, ReleaseLine};
 use itertools::Itertools;
+
+use super::plan::Plan;
 
 const PROJECT: &str = "Debwright-Project";
 const VERSION: &str = "Debwright-Version";
 const SOURCE: &str = "Debwright-Source";
 const RUN: &str = "Debwright-Run";
+/// The trailer that names the branch of a maintenance release.
+const BRANCH: &str = "Debwright-Branch";
+/// The trailer with the number of a final release, whose version does not contain it.
+const NUMBER: &str = "Debwright-Number";
 /// The trailer of a review commit that names the commit which has reserved its number.
 pub(crate) const RESERVED: &str = "Debwright-Reserved";
 /// The trailer of a tag that contains the digests of the build and package config.
@@ -34,8 +41,18 @@ fn parse_dependency(word: &str) -> Option<ReleaseId> {
 }
 
 /// Returns the trailers that a bump commit and its tag share.
-pub fn trailers(project: &ProjectName, version: &Version, source: &str, run: &str) -> String {
-    format!("{PROJECT}: {project}\n{VERSION}: {version}\n{SOURCE}: {source}\n{RUN}: {run}\n")
+pub fn trailers(project: &ProjectName, plan: &Plan) -> String {
+    let Plan { version, source_commit, id, .. } = plan;
+    let mut text = format!(
+        "{PROJECT}: {project}\n{VERSION}: {version}\n{SOURCE}: {source_commit}\n{RUN}: {id}\n"
+    );
+    if plan.number_request.is_final {
+        text += &format!("{NUMBER}: {}\n", plan.number);
+    }
+    if let Some(branch) = &plan.maintenance_branch {
+        text += &format!("{BRANCH}: {branch}\n");
+    }
+    text
 }
 
 pub fn tag_name(project: &ProjectName, number: &Number) -> String {
@@ -52,6 +69,8 @@ pub(crate) fn tag_number(project: &ProjectName, tag: &str) -> Option<Number> {
 pub struct RecordedRelease {
     pub number: Number,
     pub version: Version,
+    /// The branch of a maintenance release.
+    pub branch: Option<Branch>,
     pub commit: Option<Oid>,
     pub source: Option<Oid>,
     pub recipe: Option<String>,
@@ -66,12 +85,52 @@ impl RecordedRelease {
         Self::read(number, commit, message.as_bytes()).map(Some)
     }
 
-    /// Reads the release with the project's highest tag.
-    pub fn last(mirror: &Mirror, project: &ProjectName) -> Result<Option<Self>> {
-        match numbers(mirror, project)?.last() {
-            Some(number) => Self::tagged(mirror, project, number),
-            None => Ok(None),
+    /// Reads the release with this version from its tag.
+    pub fn of_version(
+        mirror: &Mirror,
+        project: &ProjectName,
+        version: &Version,
+    ) -> Result<Option<Self>> {
+        if let Some(number) = Number::of(version) {
+            return Self::tagged(mirror, project, &number);
         }
+        let has_same_base = |number: &Number| number.stage_of(version).is_some();
+        let mut releases = Self::all_where(mirror, project, has_same_base)?;
+        releases
+            .find(|release| release.as_ref().is_ok_and(|release| release.version == *version))
+            .transpose()
+    }
+
+    /// Reads the tags whose numbers are wanted, highest first. They are read lazily.
+    pub fn all_where(
+        mirror: &Mirror,
+        project: &ProjectName,
+        is_wanted: impl Fn(&Number) -> bool,
+    ) -> Result<impl Iterator<Item = Result<Self>>> {
+        let numbers = numbers(mirror, project)?.into_iter().rev().filter(is_wanted);
+        Ok(numbers.filter_map(|number| Self::tagged(mirror, project, &number).transpose()))
+    }
+
+    /// Reads the line's release with the highest tag.
+    pub fn last(mirror: &Mirror, line: &ReleaseLine) -> Result<Option<Self>> {
+        Self::last_where(mirror, line, |_| true)
+    }
+
+    /// Reads the line's release with the highest tag, among the releases that are wanted.
+    pub fn last_where(
+        mirror: &Mirror,
+        line: &ReleaseLine,
+        is_wanted: impl Fn(&Self) -> bool,
+    ) -> Result<Option<Self>> {
+        // Every maintenance release has a revision.
+        let may_be_on_line = |number: &Number| line.branch.is_none() || number.revision > Some(0);
+        for release in Self::all_where(mirror, &line.project, may_be_on_line)? {
+            let release = release?;
+            if release.branch == line.branch && is_wanted(&release) {
+                return Ok(Some(release));
+            }
+        }
+        Ok(None)
     }
 
     /// Reads a release from its bump commit. This finds a release that was published but never
@@ -79,15 +138,18 @@ impl RecordedRelease {
     pub fn bumped(
         mirror: &Mirror,
         tip: Oid,
-        project: &ProjectName,
-        number: &Number,
+        line: &ReleaseLine,
+        version: &Version,
     ) -> Result<Option<Self>> {
-        for tip in [tip].into_iter().chain(mirror.aside_tips(project)) {
+        for tip in [tip].into_iter().chain(mirror.aside_tips(line)) {
             for commit in mirror.commits(Since::Start, tip)? {
                 let commit = commit?;
-                let found = bumped_number(commit.message());
-                if is_bump_of(project, commit.message()) && found.as_ref() == Some(number) {
-                    return Self::read(number, Some(commit.id()), commit.message()).map(Some);
+                let message = commit.message();
+                if is_bump_of(&line.project, message)
+                    && bumped_version(message).as_ref() == Some(version)
+                    && let Some(number) = bumped_number(message)
+                {
+                    return Self::read(&number, Some(commit.id()), message).map(Some);
                 }
             }
         }
@@ -96,12 +158,13 @@ impl RecordedRelease {
 
     fn read(number: &Number, commit: Option<Oid>, message: &[u8]) -> Result<Self> {
         let value = |key| trailer(message, key);
-        let version = match value(VERSION).and_then(|text| text.parse().ok()) {
+        let version = match bumped_version(message) {
             Some(version) => version,
             None => number.debian(None)?,
         };
         Ok(Self {
             version,
+            branch: value(BRANCH).and_then(|text| text.parse().ok()),
             source: value(SOURCE).and_then(|text| text.parse().ok()),
             recipe: value(RECIPE).map(str::to_owned),
             needs: value(NEEDS)
@@ -132,5 +195,12 @@ pub(crate) fn is_bump_of(project: &ProjectName, message: &[u8]) -> bool {
 
 /// Returns the number in a bump commit's trailers.
 pub(crate) fn bumped_number(message: &[u8]) -> Option<Number> {
-    Number::of(&trailer(message, VERSION)?.parse().ok()?)
+    match trailer(message, NUMBER) {
+        Some(number) => Number::parse(number),
+        None => Number::of(&bumped_version(message)?),
+    }
+}
+
+fn bumped_version(message: &[u8]) -> Option<Version> {
+    trailer(message, VERSION)?.parse().ok()
 }

@@ -110,7 +110,7 @@ impl Diff {
                 gained.merge(more_gained);
                 lost.merge(more_lost);
                 for version in [from, to] {
-                    if releases::run_of(journal, name, version)?.is_none() {
+                    if journal.release_run(name, version)?.is_none() {
                         warnings.push(not_compared(&format!("{name} {version}"), "changes"));
                     }
                 }
@@ -142,16 +142,16 @@ impl Diff {
 
 impl Side {
     /// Resolves a channel's name to its current release, or a version to that release.
-    fn pick(
+    pub(crate) fn pick(
         config: &Config,
         journal: &Journal,
         project: &ProjectName,
         wanted: &str,
     ) -> Result<Self> {
-        let names = Repositories::new(config).channel_names()?;
+        let names = Repositories::new(config).suite_names()?;
         let channel = names.iter().find(|name| name.as_str() == wanted.trim()).cloned();
         let version = match &channel {
-            Some(name) => releases::current(config, project)?.remove(name).ok_or_else(|| {
+            Some(name) => current_in(config, project, name)?.ok_or_else(|| {
                 Diagnostic::usage(format!("the channel {name} has no release of {project}"))
             })?,
             None if !wanted.contains(|c: char| c.is_ascii_digit()) => {
@@ -163,7 +163,7 @@ impl Side {
             }
             None => releases::pick(config, journal, project, wanted)?,
         };
-        Ok(Self { run: releases::run_of(journal, project, &version)?, version, channel })
+        Ok(Self { run: journal.release_run(project, &version)?, version, channel })
     }
 
     /// The releases of the project's dependencies on this side.
@@ -187,7 +187,7 @@ impl Side {
             let names: BTreeSet<_> =
                 versions.keys().chain(config.stack.dependencies_of(project)).cloned().collect();
             for name in names {
-                if let Some(version) = releases::current(config, &name)?.remove(channel) {
+                if let Some(version) = current_in(config, &name, channel)? {
                     versions.insert(name, version);
                 }
             }
@@ -241,6 +241,15 @@ impl Side {
     }
 }
 
+/// Returns the project's current version in a channel or a snapshot.
+fn current_in(config: &Config, project: &ProjectName, suite: &Channel) -> Result<Option<Version>> {
+    let repositories = Repositories::new(config);
+    if repositories.snapshot(suite).is_none() {
+        return Ok(releases::current(config, project)?.remove(suite));
+    }
+    Ok(repositories.listing(suite)?.current(project).map(|release| release.version.clone()))
+}
+
 fn not_compared(release: &str, missing: &str) -> String {
     format!("cannot compare what is not recorded for {release}: {missing}")
 }
@@ -256,15 +265,14 @@ impl ReleaseRange {
         (from, to): (&Version, &Version),
     ) -> Result<(Self, Self)> {
         mentions::index(config, journal, project)?;
-        let runs =
-            releases::run_of(journal, project, from)?.zip(releases::run_of(journal, project, to)?);
+        let runs = journal.release_run(project, from)?.zip(journal.release_run(project, to)?);
         let Some((old, new)) = runs else { return Ok((Self::default(), Self::default())) };
         Ok((Self::read(journal, project, (new, old))?, Self::read(journal, project, (old, new))?))
     }
 
     /// Returns all recorded changes that a release contains.
     pub fn up_to(journal: &Journal, project: &ProjectName, version: &Version) -> Result<Self> {
-        match releases::run_of(journal, project, version)? {
+        match journal.release_run(project, version)? {
             Some(run) => Self::read(journal, project, (run, 0)),
             None => Ok(Self::default()),
         }

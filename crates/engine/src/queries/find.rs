@@ -8,13 +8,15 @@ use debwright_base::error::Diagnostic;
 use debwright_base::text;
 use debwright_git::{Mirror, Oid};
 use debwright_model::config::Config;
+use debwright_model::config::source::Branch;
 use debwright_model::notes::Ticket;
 use debwright_model::version::Version;
-use debwright_model::{Channel, Kind, Outcome, ProjectName, ReleaseId, RunId};
+use debwright_model::{Channel, Kind, Outcome, ProjectName, ReleaseId, Run, RunId, notes};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::releases;
+use crate::history::equivalents::Equivalents;
 use crate::history::mentions;
 use crate::journal::{ChangeQuery, Journal, ReleasedChange};
 use crate::planning::remotes;
@@ -49,7 +51,7 @@ pub struct Match {
     pub tickets: Vec<Ticket>,
     /// The first release with the change. It is `None` for a fetched commit that is not released.
     pub release: Option<FirstRelease>,
-    /// The channels whose current release contains the change.
+    /// The channels whose current release contains the change, or a copy of it from another branch.
     pub channels: Vec<ChannelRelease>,
     /// If the change is in a dependency of the named project, the named project's first release
     /// that was built against the change.
@@ -176,7 +178,12 @@ impl Search<'_> {
     fn in_notes(&mut self, change: ReleasedChange) -> Result<Match> {
         let ReleasedChange { project, run, commit, author, summary, tickets, .. } = change;
         let journal = self.journal;
-        let contains_change = |run| journal.contains_commit(&project, run, &commit);
+        let config = self.config;
+        let branch = journal.load(run)?.branch;
+        let contains_change = |other| {
+            Ok(journal.contains_commit(&project, other, &commit)?
+                || has_copy(config, &journal.load(other)?, branch.as_ref(), &commit)?)
+        };
         let release = self.first_release(run)?;
         let channels = self.channels_with_change(&project, release.as_ref(), &contains_change)?;
         Ok(Match {
@@ -201,11 +208,27 @@ impl Search<'_> {
         let Some((mirror, (commit, author, summary))) = found else { return Ok(None) };
         let journal = self.journal;
         let contains_change = |run| run_contains_commit(journal, mirror, run, commit);
-        let runs = journal.release_runs(project)?;
-        let first = runs.get(runs.partition_point(|&run| !contains_change(run).unwrap_or(false)));
-        let release = match first {
-            Some(&run) => self.first_release(run)?,
-            None => None,
+        let mut first_runs = Vec::new();
+        for line in journal.lines_of(project)? {
+            let runs = journal.release_runs(&line)?;
+            first_runs.extend(
+                runs.get(runs.partition_point(|&run| !contains_change(run).unwrap_or(false)))
+                    .copied(),
+            );
+        }
+        let first = first_runs.into_iter().min().map(|run| journal.load(run)).transpose()?;
+        let release = first
+            .as_ref()
+            .and_then(|run| run.id)
+            .map(|run| self.first_release(run))
+            .transpose()?
+            .flatten();
+
+        let config = self.config;
+        let branch = first.and_then(|run| run.branch);
+        let contains_change = |other| {
+            Ok(contains_change(other)?
+                || has_copy(config, &journal.load(other)?, branch.as_ref(), &commit.to_string())?)
         };
         Ok(Some(Match {
             project: project.clone(),
@@ -262,7 +285,7 @@ impl Search<'_> {
         if !self.current.contains_key(project) {
             let mut channels = Vec::new();
             for (name, version) in releases::current(self.config, project)? {
-                let run = releases::run_of(self.journal, project, &version)?;
+                let run = self.journal.release_run(project, &version)?;
                 channels.push((ChannelRelease { name, version }, run));
             }
             self.current.insert(project.clone(), channels);
@@ -280,6 +303,28 @@ impl Search<'_> {
         }
         Ok(channels)
     }
+}
+
+/// Whether a release has an equivalent of a commit from another line, such as a cherry-picked fix.
+/// `branch` is the commit's maintenance branch.
+fn has_copy(config: &Config, release: &Run, branch: Option<&Branch>, commit: &str) -> Result<bool> {
+    let Some(tip) = &release.subject.source_commit else { return Ok(false) };
+    if release.branch.as_ref() == branch {
+        return Ok(false);
+    }
+    let tip: Oid = tip.parse()?;
+    let [Some(mirror), _] = remotes::source_and_header_mirrors(&config.state, &release.project)
+    else {
+        return Ok(false);
+    };
+    let Some(commit) = mirror.find(commit.parse()?) else { return Ok(false) };
+    if !mirror.has(tip) {
+        return Ok(false);
+    }
+    let default = notes::Settings::default();
+    let settings = config.projects.get(&release.project).map_or(&default, |project| &project.notes);
+    Ok(mirror.reaches(tip, commit.id())?
+        || Equivalents::new(&mirror, settings, tip, commit.id())?.contain(&commit)?)
 }
 
 /// Whether the commit is an ancestor of the run's bump commit or of its source commit.

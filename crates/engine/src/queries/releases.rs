@@ -7,7 +7,7 @@ use debwright_base::error::{Diagnostic, ErrorExt};
 use debwright_base::{choice, text};
 use debwright_model::config::Config;
 use debwright_model::notes::Notes;
-use debwright_model::version::{Number, Version};
+use debwright_model::version::Version;
 use debwright_model::{Artifact, Channel, Kind, Outcome, ProjectName, ReleaseId, Report, RunId};
 use debwright_repository::{Listing, Repositories};
 use jiff::Timestamp;
@@ -48,21 +48,6 @@ pub fn current(config: &Config, project: &ProjectName) -> Result<BTreeMap<Channe
     Ok(versions.into_iter().collect())
 }
 
-/// The run that released exactly this version, if the journal has it.
-pub fn run_of(
-    journal: &Journal,
-    project: &ProjectName,
-    version: &Version,
-) -> Result<Option<RunId>> {
-    let Some(number) = Number::of(version) else { return Ok(None) };
-    for (run, candidate) in journal.numbered(project, number.build)? {
-        if candidate == *version && journal.is_release(run)? {
-            return Ok(Some(run));
-        }
-    }
-    Ok(None)
-}
-
 /// The error for a version that a run has used but that was never published.
 #[derive(Debug, thiserror::Error)]
 #[error("{project} {version} has not been released")]
@@ -80,9 +65,9 @@ pub fn pick(
     wanted: &str,
 ) -> Result<Version> {
     let repositories = Repositories::new(config);
-    let wanted = wanted.trim();
-
-    let mut released = Vec::new();
+    let wanted = &lookup::final_version_or(config, project, wanted.trim())?;
+    let mut released: Vec<_> =
+        journal.final_releases(project)?.into_iter().map(|(version, _)| version).collect();
     let mut unreleased = BTreeMap::new();
     if let Some(build) = build_number_in(wanted) {
         for (run, version) in journal.numbered(project, build)? {
@@ -99,8 +84,10 @@ pub fn pick(
 
     // The repository may have releases that the journal lacks, after `repo add` or after the
     // journal was lost.
-    let Channels(listings) = Channels::read(config)?;
-    let listed = listings.values().flat_map(|listing| {
+    let names = repositories.suite_names()?;
+    let listings: Vec<_> =
+        names.iter().map(|name| repositories.listing(name)).collect::<Result<_>>()?;
+    let listed = listings.iter().flat_map(|listing| {
         listing.releases(project).map(|release| &release.version).chain(listing.withdrawn(project))
     });
     if let Some(version) = lookup::pick_version(&repositories, wanted, listed)? {
@@ -121,7 +108,8 @@ pub fn pick(
 
 /// Extracts the build number from a version in any form, such as 41 from `1.2.0+41-1`.
 fn build_number_in(version: &str) -> Option<u64> {
-    let after_base = version.rsplit('+').next()?;
+    let after_base =
+        version.rsplit_once('+').or(version.split_once('~')).map_or(version, |(_, rest)| rest);
     after_base.split(['.', '-']).next()?.parse().ok()
 }
 
@@ -143,7 +131,7 @@ pub struct ChannelMembership {
     pub downgrade: Option<Downgrade>,
 }
 
-/// A snapshot of the listings of all channels.
+/// The listings of all channels at one moment.
 #[derive(Default)]
 pub struct Channels(pub BTreeMap<Channel, Listing>);
 
@@ -239,7 +227,7 @@ impl ReleaseDetail {
         version: Version,
     ) -> Result<Self> {
         let channels = all_channels.containing(journal, &project, &version)?;
-        let id = run_of(journal, &project, &version)?;
+        let id = journal.release_run(&project, &version)?;
         let run = id.map(|id| journal.existing_run(id)).transpose()?;
         let built = run.as_ref().map(|run| &run.packages[..]);
         let packages = all_channels.packages(&project, &version).or(built).unwrap_or_default();
@@ -266,7 +254,7 @@ fn release_report(
     project: &ProjectName,
     version: &Version,
 ) -> Result<Option<Report>> {
-    run_of(journal, project, version)?.map(|run| journal.existing_run(run)).transpose()
+    journal.release_run(project, version)?.map(|run| journal.existing_run(run)).transpose()
 }
 
 /// Whether every channel that ever had the release has withdrawn it.
@@ -322,6 +310,6 @@ pub fn first_built_against(
             .iter()
             .any(|used| used.project == dependency.project && used.version >= dependency.version)
     };
-    let runs = journal.release_runs(dependant)?;
+    let runs = journal.release_runs(&dependant.main_line())?;
     Ok(runs.get(runs.partition_point(|run| !uses_dependency(*run))).copied())
 }

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::Result;
 use debwright_base::error::describe;
+use debwright_model::config::source::Branch;
 use debwright_model::config::{Config, Project};
 use debwright_model::notes::Notes;
 use debwright_model::version::Version;
@@ -16,15 +17,18 @@ use itertools::Itertools;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::releases;
+use crate::channels::scheduled::Upcoming;
 use crate::journal::outbox::{Delivery, OutboxSummary};
-use crate::journal::{Document, Journal};
+use crate::journal::{Automation, Document, Journal, SnapshotChange};
 use crate::stacks::{cascade, dependencies};
 
 /// The state of all projects, and of the notification queue.
 #[derive(Serialize, Deserialize)]
 pub struct Status {
     pub projects: Vec<ProjectStatus>,
+    /// The next promotion of each channel that has a schedule.
+    #[serde(default)]
+    pub promotions: Vec<Upcoming>,
     pub outbox: OutboxSummary,
     /// Problems that need attention and that are not specific to one project.
     pub warnings: Vec<String>,
@@ -63,6 +67,41 @@ pub struct ProjectStatus {
     /// The failure of a release, until a later release succeeds.
     #[serde(default)]
     pub failure: Option<UnresolvedFailure>,
+    /// The maintenance branches.
+    #[serde(default)]
+    pub branches: Vec<BranchStatus>,
+}
+
+/// The state of one maintenance branch.
+#[derive(Serialize, Deserialize)]
+pub struct BranchStatus {
+    pub name: Branch,
+    /// The channel that the branch releases into.
+    pub channel: Channel,
+    pub schedule: Option<String>,
+    pub next_firing: Option<Timestamp>,
+    /// Why the branch's automatic releases are paused, apart from any pause of its project.
+    pub paused: Option<String>,
+    pub last_run: Option<Report>,
+    pub last_release: Option<Report>,
+    /// The failure of a release, until a later release from the branch succeeds.
+    pub failure: Option<UnresolvedFailure>,
+}
+
+impl BranchStatus {
+    fn read(name: &Branch, settings: &Project, journal: &Journal, now: Timestamp) -> Result<Self> {
+        let line = settings.line();
+        Ok(Self {
+            name: name.clone(),
+            channel: settings.channel.clone(),
+            schedule: settings.schedule.as_ref().map(ToString::to_string),
+            next_firing: settings.next_scheduled_run(now),
+            paused: journal.pause_of(&Automation::Releases(line.clone()))?,
+            last_run: journal.last_release_run(&line)?.map(Report::brief),
+            last_release: journal.latest_release(&line, Outcome::Released)?.map(Report::brief),
+            failure: journal.unresolved_failure(&line)?,
+        })
+    }
 }
 
 /// A project's current release in one channel of one distribution.
@@ -100,6 +139,12 @@ impl ChannelStatus {
 
 impl Status {
     pub fn read(config: &Config, journal: &Journal, now: Timestamp) -> Result<Self> {
+        let promotions = Upcoming::read_all(config, journal, now)?;
+        Ok(Self { promotions, ..Self::without_promotions(config, journal, now)? })
+    }
+
+    /// Reads the status without predicting any promotion, which takes the most time.
+    pub fn without_promotions(config: &Config, journal: &Journal, now: Timestamp) -> Result<Self> {
         let health = Health::new(config);
         let repository = Repository::new(config);
         let mut warnings = health
@@ -120,11 +165,12 @@ impl Status {
 
         for run in journal.all_open_runs()? {
             let id = run.id.unwrap_or_default();
-            let project = &run.project;
-            if run.kind == Kind::Release && !config.projects.contains_key(project) {
+            let line = run.line();
+            if run.kind == Kind::Release && config.line(&line).is_err() {
+                let noun = if line.branch.is_some() { "branch" } else { "project" };
                 warnings.push(format!(
-                    "run {id} is unfinished, and the config no longer has its project {project}; \
-                     restore the project, or end the run with `debwright cancel {id}`"
+                    "run {id} is unfinished, and the config no longer has its {noun} {line}; \
+                     restore the {noun}, or end the run with `debwright cancel {id}`"
                 ));
             }
         }
@@ -138,7 +184,7 @@ impl Status {
                     .push(format!("notifications {state}: {count}; see `debwright notify list`"));
             }
         }
-        Ok(Self { projects, outbox, warnings })
+        Ok(Self { projects, promotions: Vec::new(), outbox, warnings })
     }
 }
 
@@ -146,6 +192,11 @@ impl ProjectStatus {
     /// The run that is in progress, or else the last run.
     pub fn latest(&self) -> Option<&Report> {
         self.running.as_ref().or(self.last_run.as_ref())
+    }
+
+    /// Whether the main line or a maintenance branch has an unresolved failure.
+    pub fn has_failure(&self) -> bool {
+        self.failure.is_some() || self.branches.iter().any(|branch| branch.failure.is_some())
     }
 
     /// Describes what the project is waiting for, in words that follow "waiting".
@@ -172,9 +223,14 @@ impl ProjectStatus {
         journal: &Journal,
         now: Timestamp,
     ) -> Result<Self> {
-        let next =
-            project.schedule.as_ref().and_then(|line| line.next_after(&project.timezone, now));
-        let last_release = journal.latest(&project.name, Outcome::Released)?;
+        let line = project.line();
+        let mut branches = Vec::new();
+        for settings in &project.branches {
+            if let Some(name) = &settings.maintenance_branch {
+                branches.push(BranchStatus::read(name, settings, journal, now)?);
+            }
+        }
+        let last_release = journal.latest_release(&line, Outcome::Released)?;
 
         // An unreadable repository is ignored here, because the warnings already report it.
         let mut behind: Vec<_> =
@@ -186,13 +242,13 @@ impl ProjectStatus {
         let own = channels.iter().filter(|channel| channel.name == project.channel);
         if !behind.is_empty()
             && let Some(current) = own.map(|channel| &channel.version).max()
-            && let Some(run) = releases::run_of(journal, &project.name, current)?
+            && let Some(run) = journal.release_run(&project.name, current)?
         {
             let built_against = journal.load(run)?.subject.needs;
             behind.retain(|dependency| !built_against.contains(dependency));
         }
 
-        let waiting = journal.latest(&project.name, Outcome::Waiting)?.map(Report::brief);
+        let waiting = journal.latest_release(&line, Outcome::Waiting)?.map(Report::brief);
         let (in_review, held) = match waiting {
             Some(report) if report.awaits_rebuild_of.is_empty() => (Some(report), None),
             held => (None, held),
@@ -207,7 +263,7 @@ impl ProjectStatus {
             channels,
             schedule: project.schedule.as_ref().map(ToString::to_string),
             timezone: project.timezone.to_string(),
-            next_firing: next.map(|time| time.timestamp()),
+            next_firing: project.next_scheduled_run(now),
             paused: journal.paused(&project.name)?,
             needs: project.needs.iter().cloned().collect(),
             behind,
@@ -220,7 +276,8 @@ impl ProjectStatus {
                 .map(Report::brief),
             last_run: journal.history(Some(&project.name), None, 1)?.pop().map(Report::brief),
             last_release: last_release.map(Report::brief),
-            failure: journal.unresolved_failure(&project.name)?,
+            failure: journal.unresolved_failure(&line)?,
+            branches,
         })
     }
 }
@@ -252,6 +309,10 @@ pub struct History {
     pub runs: Vec<Report>,
     /// The `before` that gives the next page, if there is one.
     pub next_before: Option<RunId>,
+    /// The snapshots that were created or deleted in the time that this page covers, newest first.
+    /// The list is empty in the history of a single project.
+    #[serde(default)]
+    pub snapshots: Vec<SnapshotChange>,
 }
 
 impl History {
@@ -267,6 +328,16 @@ impl History {
         runs.truncate(limit as usize);
         let runs: Vec<_> = runs.into_iter().map(Report::brief).collect();
         let next_before = if has_more { runs.last().and_then(|report| report.run) } else { None };
-        Ok(Self { runs, next_before })
+        let mut snapshots =
+            if project.is_none() { journal.snapshot_changes()? } else { Vec::new() };
+        let start_of = |run: Option<RunId>| {
+            anyhow::Ok(
+                run.map(|run| journal.run(run)).transpose()?.flatten().map(|run| run.started_at),
+            )
+        };
+        let period = start_of(next_before)?.unwrap_or(Timestamp::MIN)
+            ..start_of(before)?.unwrap_or(Timestamp::MAX);
+        snapshots.retain(|change| period.contains(&change.recorded_at));
+        Ok(Self { runs, next_before, snapshots })
     }
 }

@@ -37,7 +37,7 @@ fn new_record<'a>(
     journal: &'a Journal,
     project: &Project,
 ) -> Result<RunRecord<'a>> {
-    RunRecord::new(session, journal, Run::new(&project.name, Kind::Release, &project.channel))
+    RunRecord::new(session, journal, Run::new_release(project))
 }
 
 /// Reports what `release` would do at this moment.
@@ -45,7 +45,7 @@ pub fn dry_run(session: Session, project: &Project, options: Options) -> Result<
     project.check_releasable(options.number_request)?;
     let _lock = session.lock(&project.name)?;
     let journal = Journal::open(&session.config.state)?;
-    if let Some(run) = release::unfinished(&journal, &project.name)? {
+    if let Some(run) = release::unfinished(&journal, &project.line())? {
         let record = RunRecord::new(session, &journal, run.clone())?;
         let notes = record.notes.clone();
         let invocation = Invocation::new(RunMode::Release, options);
@@ -167,7 +167,7 @@ pub fn reproduce(session: Session, run: RunId) -> Result<Reproduction> {
     let state = &session.config.state;
     let journal = Journal::open(state)?;
     let original = journal.existing_run(run)?;
-    let project = session.config.project(Some(original.project.as_str()))?;
+    let project = session.config.line(&original.line())?;
     let _lease = slots::acquire_lease(session, &project.name, LeaseKind::for_building(project))?;
     if original.kind != Kind::Release || original.packages.is_empty() {
         bail!(Diagnostic::usage(format!("run {run} made no packages")));

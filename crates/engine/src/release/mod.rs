@@ -16,8 +16,8 @@ use anyhow::Result;
 use debwright_job::gates::Accept;
 use debwright_model::config::Project;
 use debwright_model::config::commit::Land;
-use debwright_model::version::NumberRequest;
-use debwright_model::{Kind, Outcome, ProjectName, Report, Run, Step, Trigger};
+use debwright_model::version::{Number, NumberRequest};
+use debwright_model::{Kind, Outcome, ReleaseLine, Report, Run, Step, Trigger};
 use jiff::Timestamp;
 
 use crate::channels::recovery::{self, RecoveredBy};
@@ -26,7 +26,7 @@ use crate::driver::invocation::Invocation;
 use crate::driver::record::RunRecord;
 use crate::driver::{DriveResult, Driver};
 use crate::history::prune;
-use crate::journal::{Document, Journal, Request};
+use crate::journal::{Automation, Document, Journal, Request};
 use crate::planning::plan::Plan;
 use crate::planning::planner::{Planned, Planner, Purpose};
 use crate::session::Session;
@@ -51,9 +51,17 @@ pub fn release(
     let command =
         ReleaseCommand { session, project, journal: &journal, options, accept, lease: &lease };
     match command.finish_earlier()? {
+        // Finishing an ordinary release does not fulfil a request for a final one.
+        Some(result) if options.number_request.is_final && is_ordinary_release(&result.report) => {
+            command.start()
+        }
         Some(result) if !result.needs_new_run => Ok(result.report),
         _ => command.start(),
     }
+}
+
+fn is_ordinary_release(report: &Report) -> bool {
+    report.outcome == Outcome::Released && report.version.as_ref().and_then(Number::of).is_some()
 }
 
 /// Makes a release for the daemon if one is due, and returns the last run that was worked on.
@@ -62,13 +70,14 @@ pub fn release(
 /// that happened during the wait.
 pub fn release_if_due(
     session: Session,
-    name: &ProjectName,
+    line: &ReleaseLine,
     options: Options,
 ) -> Result<Option<Report>> {
+    let name = &line.project;
     let recovered_by = RecoveredBy::Daemon(options.trigger);
     // A project that has left the config, or that only names packages from elsewhere, can still
     // have open channel operations.
-    let project = session.config.projects.get(name);
+    let project = session.config.line(line).ok();
     let is_eligible = |project: &&Project| {
         options.only_run.is_none() || project.check_releasable(options.number_request).is_ok()
     };
@@ -80,12 +89,12 @@ pub fn release_if_due(
 
     let (lease, journal) = acquire_lease(session, project, options)?;
     if let Some(scheduled_at) = options.scheduled_at {
-        record_scheduled_run(&journal, name, scheduled_at)?;
+        record_scheduled_run(&journal, line, scheduled_at)?;
     }
     let recovered = recovery::resume_operations(session, &journal, name, recovered_by, None)?;
-    let is_paused = journal.paused(name)?.is_some();
+    let is_paused = journal.line_paused(line)?.is_some();
     if is_paused {
-        journal.drop_automatic_requests(name)?;
+        journal.drop_automatic_requests(line)?;
     }
     if !is_due(project, &journal, options)? {
         return Ok(recovered);
@@ -104,7 +113,7 @@ pub fn release_if_due(
         // While the project is paused, a retry starts a new run only if a request is waiting.
         _ if is_paused
             && options.only_run.is_some()
-            && journal.newest_unserved(name)?.is_none() =>
+            && journal.newest_unserved(line)?.is_none() =>
         {
             Ok(None)
         }
@@ -125,7 +134,7 @@ pub fn resume(session: Session, project: &Project, trigger: Trigger) -> Result<(
         accept: Accept::Nothing,
         lease: &lease,
     };
-    match journal.open_release(&project.name)? {
+    match journal.open_release(&project.line())? {
         Some(run) if run.is_held => command.drive(run).map(drop),
         _ => Ok(()),
     }
@@ -135,22 +144,22 @@ pub fn resume(session: Session, project: &Project, trigger: Trigger) -> Result<(
 /// written in one transaction, so that after a crash the run is either requested or caught up.
 pub fn record_scheduled_run(
     journal: &Journal,
-    project: &ProjectName,
+    line: &ReleaseLine,
     scheduled_at: Timestamp,
 ) -> Result<()> {
     journal.transaction(|| {
-        journal.set_scheduled_until(project, scheduled_at)?;
+        journal.set_scheduled_until(&Automation::Releases(line.clone()), scheduled_at)?;
         journal
-            .add_request(project, Request { trigger: Trigger::Schedule, force: false }, None)
+            .add_request(line, Request { trigger: Trigger::Schedule, force: false }, None)
             .map(drop)
     })
 }
 
 fn is_due(project: &Project, journal: &Journal, options: Options) -> Result<bool> {
-    let paused = options.trigger.is_automatic() && journal.paused(&project.name)?.is_some();
-    let open = journal.open_release(&project.name)?.and_then(|run| run.id);
+    let paused = options.trigger.is_automatic() && journal.line_paused(&project.line())?.is_some();
+    let open = journal.open_release(&project.line())?.and_then(|run| run.id);
     let is_requested =
-        !options.only_if_requested || journal.newest_unserved(&project.name)?.is_some();
+        !options.only_if_requested || journal.newest_unserved(&project.line())?.is_some();
     Ok(!paused && is_requested && options.only_run.is_none_or(|run| open == Some(run)))
 }
 
@@ -188,7 +197,7 @@ fn would_build(
     if !is_due(project, journal, options)? {
         return Ok(false);
     }
-    let open = journal.open_release(&project.name)?.and_then(|run| run.id);
+    let open = journal.open_release(&project.line())?.and_then(|run| run.id);
     let reached = match open {
         Some(run) => journal.reached(run)?,
         None => None,
@@ -205,13 +214,13 @@ fn would_build(
     Ok(matches!(planned, Ok(Planned::Release { .. })))
 }
 
-/// Returns the project's open release. Failing that, returns a release that has ended with its
+/// Returns the line's open release. Failing that, returns a release that has ended with its
 /// packages verified, and perhaps published, but without its remaining steps.
-pub fn unfinished(journal: &Journal, project: &ProjectName) -> Result<Option<Run>> {
-    if let Some(open) = journal.open_release(project)? {
+pub fn unfinished(journal: &Journal, line: &ReleaseLine) -> Result<Option<Run>> {
+    if let Some(open) = journal.open_release(line)? {
         return Ok(Some(open));
     }
-    let last = journal.last_unreleased(project)?.filter(|run| run.outcome() != Outcome::Withdrawn);
+    let last = journal.last_unreleased(line)?.filter(|run| run.outcome() != Outcome::Withdrawn);
     let Some(id) = last.as_ref().and_then(|run| run.id) else { return Ok(None) };
     let has_plan = journal.document::<Plan>(id, Document::Plan)?.is_some();
     let is_verified = journal.reached(id)? >= Some(Step::Verify);
@@ -231,8 +240,9 @@ struct ReleaseCommand<'a> {
 impl ReleaseCommand<'_> {
     /// Resumes the project's unfinished release, if there is one.
     fn finish_earlier(&self) -> Result<Option<DriveResult>> {
-        let resume_unfinished =
-            || unfinished(self.journal, &self.project.name)?.map(|run| self.drive(run)).transpose();
+        let resume_unfinished = || {
+            unfinished(self.journal, &self.project.line())?.map(|run| self.drive(run)).transpose()
+        };
         match resume_unfinished()? {
             // Resuming again abandons the outdated run. A new run can then build the newer
             // sources, which may contain the fix.
@@ -242,7 +252,7 @@ impl ReleaseCommand<'_> {
     }
 
     fn start(&self) -> Result<Report> {
-        Ok(self.drive(Run::new(&self.project.name, Kind::Release, &self.project.channel))?.report)
+        Ok(self.drive(Run::new_release(self.project))?.report)
     }
 
     fn drive(&self, run: Run) -> Result<DriveResult> {
@@ -256,8 +266,8 @@ impl ReleaseCommand<'_> {
         if result.report.outcome == Outcome::Waiting {
             if self.options.number_request != NumberRequest::default() && !result.has_attempted {
                 self.session.warn(
-                    "--build and --bump do not apply to a waiting run; cancel that run, or \
-                     repeat the command once it has ended",
+                    "--build, --bump and --final do not apply to a waiting run; cancel that run, \
+                     or repeat the command once it has ended",
                 );
             }
         } else if !result.needs_new_run {

@@ -11,8 +11,10 @@ pub struct Options {
     pub trigger: Trigger,
     /// Release even if nothing has changed.
     pub force: bool,
-    /// The values of `--build` and `--bump`.
+    /// The values of `--build`, `--bump` and `--final`.
     pub number_request: NumberRequest,
+    /// Release even if the channel would lose commits.
+    pub drops_changes: bool,
     /// Assume that the project's dependencies are released first. Only for a plan that is shown and
     /// not carried out.
     pub assumes_dependencies: bool,
@@ -34,6 +36,7 @@ impl Options {
             trigger,
             force: false,
             number_request: NumberRequest::default(),
+            drops_changes: false,
             assumes_dependencies: false,
             scheduled_at: None,
             only_run: None,

@@ -105,8 +105,15 @@ fn withdrawn_changes(
 
     let mut changes = Vec::new();
     for version in listing.withdrawn_above_current(&run.project) {
-        let Some(number) = Number::of(version) else { continue };
-        for (id, _) in journal.numbered(&run.project, number.build)? {
+        let runs = match Number::of(version) {
+            Some(number) => journal
+                .numbered(&run.project, number.build)?
+                .into_iter()
+                .map(|(id, _)| id)
+                .collect(),
+            None => journal.release_run(&run.project, version)?.into_iter().collect::<Vec<_>>(),
+        };
+        for id in runs {
             let targets = journal.load(id)?.targets.into_iter();
             changes.extend(
                 targets

@@ -9,7 +9,7 @@ use debwright_base::lock::Lock;
 use debwright_base::parallel;
 use debwright_base::stop::Stopped;
 use debwright_model::config::{Config, Project};
-use debwright_model::{Ending, Failure, Kind, Outcome, Report, Run, Step, Trigger};
+use debwright_model::{Ending, Failure, Outcome, Report, Run, Step, Trigger};
 
 use super::rebuilds;
 use super::scheduler::{ExternalState, StackScheduler};
@@ -44,7 +44,7 @@ pub fn release_all(
     let request = Request { trigger: Trigger::Manual, force: options.force };
     journal.transaction(|| {
         for project in &projects {
-            journal.add_request(&project.name, request, None)?;
+            journal.add_request(&project.line(), request, None)?;
         }
         Ok(())
     })?;
@@ -121,7 +121,6 @@ fn report_without_run(project: &Project, error: &anyhow::Error) -> Report {
     let failure = Failure::new(Step::Plan, Diagnostic::of(error));
     let outcome = if error.is::<Stopped>() { Outcome::Cancelled } else { Outcome::Failed };
     let ending = Some(Ending { outcome, open: false, error: Some(failure), at });
-    let run =
-        Run { ending, started_at: at, ..Run::new(&project.name, Kind::Release, &project.channel) };
+    let run = Run { ending, started_at: at, ..Run::new_release(project) };
     Report::new(run, Vec::new())
 }

@@ -11,6 +11,8 @@ use crate::journal::{Journal, Request};
 
 /// Requests a release of each direct dependant in the run's channel. Call this in the transaction
 /// that records the run's publish step.
+///
+/// A maintenance branch gets no request, because every promotion into its channel would rebuild it.
 pub(crate) fn request_dependant_releases(
     journal: &Journal,
     config: &Config,
@@ -20,7 +22,7 @@ pub(crate) fn request_dependant_releases(
         let is_dependant = project.needs.contains(&run.project) && project.channel == run.channel;
         if is_dependant && project.check_releasable(NumberRequest::default()).is_ok() {
             let request = Request { trigger: Trigger::Needs, force: false };
-            journal.add_request(&project.name, request, None)?;
+            journal.add_request(&project.line(), request, None)?;
         }
     }
     Ok(())
@@ -36,13 +38,13 @@ pub(crate) fn waiting_for(
     let is_running = |project| Lock::is_held(&config.state.project_lock(project));
     let mut blocking = Vec::new();
     if config.stack.dependency_count(project) > 0
-        && journal.unserved_request(project)?.is_some()
+        && journal.unserved_request(&project.main_line())?.is_some()
         && !is_running(project)
     {
         for dependency in config.stack.dependencies_of(project) {
-            let is_requested = journal.unserved_request(dependency)?.is_some()
+            let is_requested = journal.unserved_request(&dependency.main_line())?.is_some()
                 && journal.paused(dependency)?.is_none()
-                && journal.latest(dependency, Outcome::Waiting)?.is_none();
+                && journal.latest_release(&dependency.main_line(), Outcome::Waiting)?.is_none();
             if is_requested || is_running(dependency) {
                 blocking.push(dependency.clone());
             }

@@ -215,7 +215,7 @@ pub fn warnings(journal: &Journal, needs: &BTreeSet<ReleaseId>) -> Result<Vec<St
         let last = journal
             .history(Some(project), None, 10)?
             .into_iter()
-            .find(|report| report.kind == Kind::Release);
+            .find(|report| report.kind == Kind::Release && report.branch.is_none());
         if let Some(run) =
             last.filter(|report| report.outcome == Outcome::Failed).and_then(|report| report.run)
         {

@@ -18,7 +18,7 @@ pub fn runs(config: &Config, journal: &Journal) -> Result<Vec<(Run, PublicationS
     for run in journal.all_open_runs()? {
         if run.is_held
             && let (Some(id), Some(version)) = (run.id, &run.subject.version)
-            && config.projects.contains_key(&run.project)
+            && config.line(&run.line()).is_ok()
             && journal.reached(id)? >= Some(Step::Verify)
         {
             let status = status_of(&Repositories::new(config), &run, version)?;

@@ -4,7 +4,7 @@
 use anyhow::Result;
 use debwright_base::error::describe;
 use debwright_model::config::Project;
-use debwright_model::{Outcome, ProjectName, Report, Trigger};
+use debwright_model::{Outcome, ReleaseLine, Report, Trigger};
 use debwright_repository::PublicationStatus;
 
 use super::held;
@@ -33,11 +33,11 @@ pub fn release(
 /// Makes a release for the daemon if one is due. The daemon's queue rebuilds the dependants.
 pub fn release_if_due(
     session: Session,
-    name: &ProjectName,
+    line: &ReleaseLine,
     options: Options,
 ) -> Result<Option<Report>> {
-    let report = release::release_if_due(session, name, options)?;
-    if session.config.stack.contains(name) {
+    let report = release::release_if_due(session, line, options)?;
+    if session.config.stack.contains(&line.project) {
         finish_published(session);
     }
     Ok(report)
@@ -70,8 +70,9 @@ fn rebuild_dependants(session: Session, report: &Report) {
         }
 
         let options = Options::plain(Trigger::Needs);
-        let released =
-            session.for_project(name, |session| release::release_if_due(session, name, options));
+        let released = session.for_project(name, |session| {
+            release::release_if_due(session, &project.line(), options)
+        });
         let problem = match released {
             Ok(Some(Report { run: Some(run), error: Some(failure), .. })) => {
                 format!("{} (`debwright show {run}`)", failure.message)
@@ -94,7 +95,7 @@ pub(crate) fn finish_published(session: Session) {
             *status == PublicationStatus::Published && run.outcome() == Outcome::Waiting
         });
         for (run, _) in runs {
-            let project = &config.projects[&run.project];
+            let project = config.line(&run.line())?;
             session.for_project(&run.project, |session| {
                 release::resume(session, project, run.trigger)
             })?;

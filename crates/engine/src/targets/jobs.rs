@@ -64,15 +64,33 @@ pub fn describe(
 
 /// Returns the publications that precede a release of this version in the channel. A later series
 /// is left out.
+///
+/// If a maintenance release is the first of its project in the channel, the `previous` release
+/// comes from any other channel, because the clients of a new channel have that release already.
 pub fn publications(
     config: &Config,
     project: &Project,
     target: &TargetName,
     channel: &Channel,
     version: &Version,
+    previous: Option<&Version>,
 ) -> Result<Vec<Publication>> {
-    let mut publications =
-        Repositories::new(config).publications_for_target(target, &project.name, channel)?;
+    let repositories = Repositories::new(config);
+    let mut publications = repositories.publications_for_target(target, &project.name, channel)?;
+    let is_own = |publication: &Publication| publication.project == project.name;
+    if project.maintenance_branch.is_some() && !publications.iter().any(is_own) {
+        for other in repositories.suite_names()? {
+            let mut found = repositories.publications_for_target(target, &project.name, &other)?;
+            found.retain(|publication| {
+                is_own(publication) && Some(&publication.release.version) == previous
+            });
+            if let Some(publication) = found.pop() {
+                publications.push(publication);
+                publications.sort_by_cached_key(Publication::id);
+                break;
+            }
+        }
+    }
     let table = project.target(target).map_or(&project.package, |target| &target.package);
     if table.as_ref().is_some_and(|table| table.side_by_side) {
         publications.retain(|publication| {

@@ -158,10 +158,18 @@ impl<'a> TaskState<'a> {
     /// Returns the publications that precede this release. A reproduction has none, because it
     /// depends only on its plan.
     fn publications(&self, context: &TaskContext) -> Result<Vec<Publication>> {
-        let TaskContext { session, project, channel, version, .. } = context;
+        let TaskContext { session, project, channel, version, plan, .. } = context;
+        let previous = plan.as_ref().and_then(|plan| plan.previous_version.as_ref());
         match context.mode {
             RunMode::Reproduction => Ok(Vec::new()),
-            _ => jobs::publications(session.config, project, &self.target, channel, version),
+            _ => jobs::publications(
+                session.config,
+                project,
+                &self.target,
+                channel,
+                version,
+                previous,
+            ),
         }
     }
 

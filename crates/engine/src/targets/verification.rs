@@ -224,7 +224,8 @@ fn hints_for_breaks(session: Session, run: &Run, impact: &ChangeImpact) -> Resul
         impact.breaks.iter().filter(|broken| broken.release.project != *project).collect();
     let Some(first) = others.first() else {
         hints.add(format!(
-            "run `debwright release {project}` to rebuild it against the channel's current releases"
+            "run `{}` to rebuild it against the channel's current releases",
+            run.line().release_command()
         ));
         return Ok(hints);
     };

@@ -30,6 +30,8 @@ pub(crate) struct Findings {
     pub facts: Vec<String>,
     /// What could not be examined, and why.
     pub gaps: Vec<String>,
+    /// The exit status of a smoke test that has failed.
+    pub exit_status: Option<u8>,
 }
 
 /// A problem that stops a release.
@@ -68,6 +70,7 @@ impl Findings {
         self.warnings.extend(other.warnings);
         self.facts.extend(other.facts);
         self.gaps.extend(other.gaps);
+        self.exit_status = self.exit_status.or(other.exit_status);
     }
 
     /// Whether [`Self::downgrade_known_faults`] could turn any fault into a warning.
@@ -116,7 +119,7 @@ impl Findings {
         for problem in problems.iter().take(MAX_PROBLEMS_WITH_HINTS) {
             detail.hints.extend(&problem.hints);
         }
-        sanitized_check(gate, status, detail)
+        Check { exit_status: self.exit_status, ..sanitized_check(gate, status, detail) }
     }
 }
 

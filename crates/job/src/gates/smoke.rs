@@ -18,6 +18,9 @@ const GPU_ASSIGNMENT_VARIABLES: [&str; 5] = [
     "ZE_AFFINITY_MASK",
 ];
 
+/// The exit status that `timeout` gives a command that does not end.
+const TIMED_OUT: u8 = 124;
+
 /// The steps that this gate has added to a script.
 pub(crate) struct SmokeTest<'a> {
     commands: Vec<(&'a str, StepId)>,
@@ -70,8 +73,8 @@ impl<'a> SmokeTest<'a> {
         let first_failure = self
             .commands
             .iter()
-            .find_map(|(command, step)| Some((command, transcript.failure(*step)?)));
-        let Some((command, failure)) = first_failure else {
+            .find_map(|(command, step)| Some((command, *step, transcript.failure(*step)?)));
+        let Some((command, step, failure)) = first_failure else {
             let commands = counted(self.commands.len(), "command");
             findings.facts.push(format!("{commands} of verify.run passed {conditions}"));
             return findings;
@@ -87,6 +90,7 @@ impl<'a> SmokeTest<'a> {
             ));
         }
         findings.fail(problem);
+        findings.exit_status = transcript.get(step).map(|step| step.status.unwrap_or(TIMED_OUT));
         findings
     }
 

@@ -98,6 +98,7 @@ fn sanitize_checks(checks: &mut [Check]) -> Result<()> {
         let mut hints = std::mem::take(&mut check.hints);
         hints.rewrite(sanitize);
         *check = Check {
+            exit_status: check.exit_status,
             hints,
             ..Check::new(&text::line(&check.name, 40), check.status, sanitize(&check.detail))
         };

@@ -5,10 +5,12 @@ use std::num::NonZeroU32;
 use debwright_base::checked_string;
 use serde::Deserialize;
 
+use super::channel::ReleaseField;
 use super::repository_url::RepositoryUrl;
 use super::s3::S3;
 use super::values::{ConfigDuration, LocalPath};
 use crate::config::SecretSource;
+use crate::plain_name;
 
 const DEFAULT_KEEP: NonZeroU32 = NonZeroU32::new(30).unwrap();
 
@@ -24,15 +26,22 @@ pub struct Apt {
     ///
     /// Default: `apt` in the state directory.
     pub dir: Option<LocalPath>,
-    /// The repository's `Origin` and `Label`, and the start of the keyring package's name,
-    /// `NAME-archive-keyring`. It has up to 40 lower-case letters, digits and `-`, and starts with
-    /// a letter or digit.
+    /// The start of the keyring package's name, `NAME-archive-keyring`, and the default of `origin`.
+    /// It has up to 40 lower-case letters, digits and `-`, and starts with a letter or digit.
     ///
-    /// Choose the name before the first publication. A change stops `apt update` until each client
-    /// confirms it, so it requires `debwright repo sign --force`.
+    /// Choose the name, the origin and the component before the first publication. Every client has
+    /// to confirm or follow a change, so a change requires `debwright repo sign --force`.
     ///
     /// Default: `"debwright"`.
     pub name: RepositoryName,
+    /// The repository's `Origin` and `Label` fields, such as `"Example Corp"`.
+    ///
+    /// Default: the value of `name`.
+    pub origin: Option<ReleaseField>,
+    /// The component that clients name in their apt sources.
+    ///
+    /// Default: `"main"`.
+    pub component: Component,
     /// The `http://` or `https://` address at which clients reach the repository. It goes into the
     /// `.sources` file.
     ///
@@ -42,7 +51,8 @@ pub struct Apt {
     /// Default: the daemon's `/apt` if there is an `[http]` table, and otherwise a `file:` URL.
     pub url: Option<RepositoryUrl>,
     /// How many releases of each project stay published in each channel, at least 1. An older
-    /// release also stays while another package in the channel depends on it.
+    /// release also stays while another package in the channel depends on it. A channel can have its
+    /// own `keep`.
     ///
     /// This is also how many runs of each outcome keep their plan, log and packages, for each
     /// project.
@@ -90,6 +100,8 @@ impl Default for Apt {
         Self {
             dir: None,
             name: RepositoryName("debwright".to_owned()),
+            origin: None,
+            component: Component("main".to_owned()),
             url: None,
             keep: DEFAULT_KEEP,
             grace: ConfigDuration::seconds(3 * 24 * 3600),
@@ -119,9 +131,15 @@ pub struct SigningKey {
 }
 
 checked_string!(
-    /// The repository's `Origin` and `Label`, and the start of its keyring package's name.
+    /// The default `Origin` and `Label` of the repository, and the start of its keyring package's name.
     RepositoryName,
     check_repository_name
+);
+
+checked_string!(
+    /// The component of an APT repository, such as `main`.
+    Component,
+    |text| plain_name("component", text)
 );
 
 fn check_repository_name(text: &str) -> Result<(), String> {

@@ -1,21 +1,22 @@
 //! The top level of the config.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_base::secret::Secret;
 use itertools::Itertools;
 use serde::Deserialize;
 
+use super::channel::{ChannelTable, Promote};
 use super::distribution::Distribution;
 use super::executor::Executor;
 use super::project::Project;
 use super::state::StateDir;
 use super::{apt, http, notify};
-use crate::{Channel, DistributionName, ExecutorName, ProjectName, Stack};
+use crate::{Channel, DistributionName, ExecutorName, ProjectName, ReleaseLine, Stack};
 
 /// Unknown keys are errors. A command needs only the tables that it uses.
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
@@ -64,6 +65,11 @@ pub struct Config {
     /// Default: none.
     #[serde(default, rename = "project")]
     pub projects: BTreeMap<ProjectName, Project>,
+    /// The channels that have settings of their own, as one `[channel.NAME]` table each.
+    ///
+    /// Default: none.
+    #[serde(default, rename = "channel")]
+    pub channels: BTreeMap<Channel, ChannelTable>,
     /// The signed APT repository that every release is published to. It needs no set-up.
     ///
     /// Default: a repository in the state directory, signed with a generated key.
@@ -93,7 +99,43 @@ fn default_parallel_builds() -> NonZeroU16 {
 }
 
 impl Config {
-    /// Whether the project is in the config, and releases into this channel.
+    /// Returns every channel that the config releases or promotes into, or has a table for.
+    pub fn channel_names(&self) -> BTreeSet<&Channel> {
+        let lines = self.projects.values().flat_map(Project::lines);
+        lines.map(|line| &line.channel).chain(self.channels.keys()).collect()
+    }
+
+    /// Returns each channel that has a scheduled promotion, with its settings.
+    pub fn scheduled_promotions(&self) -> impl Iterator<Item = (&Channel, &Promote)> {
+        self.channels.iter().filter_map(|(name, table)| Some((name, table.promote.as_ref()?)))
+    }
+
+    /// Returns the settings of a channel's scheduled promotion, or a usage error if it has none.
+    pub fn scheduled_promotion(&self, channel: &Channel) -> Result<&Promote> {
+        let promote = self.channels.get(channel).and_then(|table| table.promote.as_ref());
+        let missing = || {
+            Diagnostic::usage(format!("the channel {channel} has no scheduled promotion"))
+                .hint(format!("set `promote` in a [channel.{channel}] table"))
+        };
+        Ok(promote.ok_or_else(missing)?)
+    }
+
+    /// Returns the settings of a release line, or a usage error if the config has no such line.
+    pub fn line(&self, line: &ReleaseLine) -> Result<&Project> {
+        let project = self.project(Some(line.project.as_str()))?.on_branch(line.branch.as_ref())?;
+        ensure!(
+            project.line() == *line,
+            Diagnostic::usage(format!("{line} is no longer a maintenance branch"))
+        );
+        Ok(project)
+    }
+
+    /// Returns the settings of every release line, each after those of its dependencies.
+    pub fn lines_in_order(&self) -> Vec<&Project> {
+        self.projects_in_order().into_iter().flat_map(Project::lines).collect()
+    }
+
+    /// Whether the project is in the config, and its main line releases into this channel.
     pub fn releases_into(&self, project: &ProjectName, channel: &Channel) -> bool {
         self.projects.get(project).is_some_and(|project| project.channel == *channel)
     }

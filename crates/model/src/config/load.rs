@@ -14,7 +14,7 @@ use toml::de::{DeTable, DeValue};
 use super::file::Config;
 use super::problems::{Problem, deserialize, span_of};
 use super::state::{SYSTEM_CONFIG, StateDir};
-use super::{notify, projects, values};
+use super::{channel, notify, projects, values};
 
 const MAX_SIZE: u64 = 1 << 20;
 
@@ -118,7 +118,8 @@ impl Config {
             }
         }
         let root = DeValue::Table(document.into_inner());
-        for (keys, message) in notify::problems(&config.webhooks, &config.emails) {
+        let endpoint_problems = notify::problems(&config.webhooks, &config.emails);
+        for (keys, message) in endpoint_problems.into_iter().chain(channel::problems(&config)) {
             problems.push((span_of(&root, &keys).unwrap_or_default(), message));
         }
         if problems.is_empty() { Ok(config) } else { Err(problems) }

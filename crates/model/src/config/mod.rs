@@ -7,12 +7,14 @@
 
 pub mod apt;
 pub mod build;
+pub mod channel;
 pub mod commit;
 pub mod distribution;
 mod executor;
 mod file;
 pub mod http;
 mod load;
+mod maintenance;
 mod needs;
 pub mod notify;
 pub mod package;

@@ -22,6 +22,8 @@ choice!(EventType {
     Skipped = "release.skipped",
     Promoted = "release.promoted",
     RolledBack = "release.rolled_back",
+    SnapshotCreated = "snapshot.created",
+    SnapshotDeleted = "snapshot.deleted",
     ScheduleMissed = "schedule.missed",
     KeyExpiring = "key.expiring",
     /// `notify test` sends this event, regardless of an endpoint's `events`.

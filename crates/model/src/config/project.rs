@@ -4,14 +4,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Result, ensure};
 use debwright_base::error::Diagnostic;
+use itertools::Itertools;
+use jiff::Timestamp;
 use serde::Deserialize;
 
 use super::build::Build;
 use super::commit::{Commit, Land};
+use super::maintenance::Maintenance;
 use super::package::Package;
 use super::recipe::Recipe;
 use super::root::Root;
-use super::source::{Source, VersionTable};
+use super::source::{Branch, Source, VersionTable};
 use super::target::{On, Target};
 use super::values::default_true;
 use super::verify::Verify;
@@ -22,7 +25,7 @@ use crate::{Channel, DistributionName, ExecutorName, ProjectName, TargetName, no
 /// A library that debwright releases.
 ///
 /// A release needs the `source`, `version` and `package` tables. `debwright pack` needs only
-/// `package`. A release branch is a project of its own, with its own `version.base`.
+/// `package`.
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
 pub struct Project {
     /// The name of the project's table.
@@ -99,6 +102,12 @@ pub struct Project {
     /// Default: none.
     #[serde(default)]
     pub(super) on: BTreeMap<String, On>,
+    /// The maintenance branches, as one `[project.NAME.maintenance.BRANCH]` table each.
+    ///
+    /// Default: none.
+    #[serde(default)]
+    #[expect(dead_code, reason = "`branches` has the merged settings")]
+    maintenance: BTreeMap<Branch, Maintenance>,
     /// The git repository that is built. A release requires this table.
     ///
     /// Default: none.
@@ -145,9 +154,47 @@ pub struct Project {
     /// The project's own tables, without the overrides of any `on` table.
     #[serde(skip)]
     pub recipe: Recipe,
+    /// The settings of each maintenance branch. They have the name of this project.
+    #[serde(skip)]
+    pub branches: Vec<Project>,
+    /// The branch that these settings are for, if they are an item of `branches`.
+    #[serde(skip)]
+    pub maintenance_branch: Option<Branch>,
 }
 
 impl Project {
+    /// Returns the settings of the main line, and then those of each maintenance branch.
+    pub fn lines(&self) -> impl Iterator<Item = &Self> {
+        [self].into_iter().chain(&self.branches)
+    }
+
+    /// Returns the settings for releasing a branch, or a usage error if the config has none. `None`
+    /// and the project's own branch stand for the main line.
+    pub fn on_branch(&self, branch: Option<&Branch>) -> Result<&Self> {
+        let Some(branch) = branch else { return Ok(self) };
+        let is_on_branch = |line: &&Self| {
+            line.source.as_ref().is_some_and(|source| source.branch.as_ref() == Some(branch))
+        };
+        if let Some(line) = self.lines().find(is_on_branch) {
+            return Ok(line);
+        }
+        let name = &self.name;
+        let mut error = Diagnostic::usage(format!("{name} has no maintenance branch {branch}"))
+            .hint(format!(
+                "add a table [project.{name}.maintenance.\"{branch}\"] with the branch's `channel`"
+            ));
+        let known = self.branches.iter().flat_map(|line| &line.maintenance_branch).join(", ");
+        if !known.is_empty() {
+            error = error.hint(format!("the config has these branches: {known}"));
+        }
+        Err(error.into())
+    }
+
+    /// Returns the time of the first scheduled run after `time`.
+    pub fn next_scheduled_run(&self, time: Timestamp) -> Option<Timestamp> {
+        self.schedule.as_ref()?.next_after(&self.timezone, time).map(|next| next.timestamp())
+    }
+
     /// Returns the `source` table, or a usage error if there is none.
     pub fn source(&self) -> Result<&Source> {
         self.require_table(&self.source, "source", "url")
@@ -185,6 +232,12 @@ impl Project {
         self.source()?;
         self.package()?;
         let header = self.version_table()?;
+        ensure!(
+            request.build.is_none() || self.maintenance_branch.is_none(),
+            Diagnostic::usage(
+                "a maintenance release keeps its build number, so --branch cannot be used with --build"
+            )
+        );
         match request.bump {
             None => {}
             Some(Level::Revision) => {

@@ -8,12 +8,12 @@ use toml::de::{DeTable, DeValue};
 
 use super::distribution::Distribution;
 use super::file::Config;
-use super::needs;
 use super::problems::{Problem, deserialize, span_of};
 use super::project::Project;
 use super::recipe::Recipe;
 use super::root::Suite;
 use super::target::{self, Target};
+use super::{maintenance, needs};
 use crate::{DistributionName, Stack, TargetName};
 
 /// The dotted path of each conflicting key, with a message.
@@ -59,16 +59,8 @@ pub(crate) fn complete(config: &mut Config, document: &Spanned<DeTable>) -> Vec<
         conflicts.extend(unknown_executors(project, table.get_ref(), document.get_ref()));
         problems.extend(with_spans(table, conflicts));
 
-        let unnamed = target_of(TargetName::default(), project, table, None);
-        project.recipe = unnamed.recipe.clone();
-        if project.distributions.is_empty() {
-            project.targets = vec![unnamed];
-        }
-        for (name, suite) in names {
-            if let Some(target) = named_target(name, suite, table, &mut problems) {
-                project.targets.push(target);
-            }
-        }
+        add_targets(project, table, &config.distributions, &mut problems);
+        add_branches(project, table, &config.distributions, &mut problems);
     }
 
     let dependencies = config.projects.iter().map(|(name, project)| (name, &project.needs));
@@ -81,6 +73,48 @@ pub(crate) fn complete(config: &mut Config, document: &Spanned<DeTable>) -> Vec<
         problems.extend(with_spans(table, conflicts.collect()));
     }
     problems
+}
+
+fn add_targets(
+    project: &mut Project,
+    table: &Spanned<DeValue>,
+    distributions: &Distributions,
+    problems: &mut Vec<Problem>,
+) {
+    let unnamed = target_of(TargetName::default(), project, table, None);
+    project.recipe = unnamed.recipe.clone();
+    if project.distributions.is_empty() {
+        project.targets = vec![unnamed];
+    }
+    for (name, suite) in target_names(project, distributions) {
+        project.targets.extend(named_target(name, suite, table, problems));
+    }
+}
+
+/// Makes the settings of each maintenance branch, by applying its table to the project's.
+fn add_branches(
+    project: &mut Project,
+    table: &Spanned<DeValue>,
+    distributions: &Distributions,
+    problems: &mut Vec<Problem>,
+) {
+    let Some(written) = table.get_ref().as_table() else { return };
+    let tables = written.get("maintenance").and_then(|all| all.get_ref().as_table());
+    for (key, overrides) in tables.into_iter().flatten() {
+        let Ok(branch) = key.get_ref().parse() else { continue };
+        // A table without a channel has already been reported.
+        if overrides.get_ref().get("channel").is_none() {
+            continue;
+        }
+        let merged = DeValue::Table(maintenance::merged(written, &branch, overrides));
+        let merged = Spanned::new(table.span(), merged);
+        let Some(mut line) = parse_merged(&merged, problems) else { continue };
+        line.name = project.name.clone();
+        line.maintenance_branch = Some(branch);
+        add_targets(&mut line, &merged, distributions, problems);
+        problems.extend(maintenance::problem(project, &line).map(|message| (key.span(), message)));
+        project.branches.push(line);
+    }
 }
 
 /// Looks up where each conflicting key is in the file. A missing key gets the span of the table.
@@ -140,8 +174,7 @@ fn target_of(
     }
 }
 
-/// Makes a target by applying its `on` tables. The merged table is parsed as a project of its own,
-/// so it gets the same validation and messages.
+/// Makes a target by applying its `on` tables.
 fn named_target(
     name: TargetName,
     suite: &Suite,
@@ -152,19 +185,28 @@ fn named_target(
     problems.extend(with_spans(project, clashes));
     let merged = Spanned::new(project.span(), DeValue::Table(merged));
 
+    let tables = parse_merged(&merged, problems)?;
+    Some(target_of(name, &tables, &merged, Some(suite)))
+}
+
+/// Parses a table with overrides as a project of its own, so that it gets the same validation and
+/// messages.
+fn parse_merged(merged: &Spanned<DeValue>, problems: &mut Vec<Problem>) -> Option<Project> {
     // Wrap the table in a document of its own: `[project.merged]`.
+    let span = merged.span();
     let table_with = |key: &'static str, value| {
         let mut table = DeTable::new();
-        table.insert(Spanned::new(project.span(), key.into()), value);
+        table.insert(Spanned::new(span.clone(), key.into()), value);
         table
     };
     let projects = DeValue::Table(table_with("merged", merged.clone()));
-    let document = table_with("project", Spanned::new(project.span(), projects));
-    let (config, found) = deserialize(Spanned::new(project.span(), document));
+    let document = table_with("project", Spanned::new(span.clone(), projects));
+
+    let (config, found) = deserialize(Spanned::new(span, document));
     problems.extend(found);
-    let tables = config?.projects.into_values().next()?;
-    problems.extend(with_spans(&merged, conflicts(&tables)));
-    Some(target_of(name, &tables, &merged, Some(suite)))
+    let project = config?.projects.into_values().next()?;
+    problems.extend(with_spans(merged, conflicts(&project)));
+    Some(project)
 }
 
 /// Finds conflicts between `distributions`, `root`, `on` and `build.packages`.

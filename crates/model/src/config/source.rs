@@ -11,7 +11,7 @@ use serde::Deserialize;
 
 use super::values::{ConfigDuration, Globs, LocalPath};
 use crate::config::SecretSource;
-use crate::version::{Base, Macro, NumberLocation, NumberLocations, Pattern};
+use crate::version::{Base, BaseVersion, Macro, NumberLocation, NumberLocations, Pattern};
 
 /// The git repository that is built.
 ///
@@ -88,7 +88,7 @@ pub struct VersionTable {
     /// Default: none.
     pattern: Option<Pattern>,
     /// The name of a second number in `file`, the revision, as in `6.2.0+3582.0-1`.
-    /// `--bump revision` raises it, and an ordinary release sets it to 0.
+    /// `--bump revision` and maintenance releases raise it, and an ordinary release sets it to 0.
     ///
     /// Default: none.
     pub revision_macro: Option<Macro>,
@@ -105,6 +105,13 @@ pub struct VersionTable {
     ///
     /// Required.
     pub base: Base,
+    /// Whether `base` is the coming version. Releases then sort below the base until its final
+    /// release: `6.3.0~3582-1`, then `6.3.0-1` from `debwright release --final`, and `6.3.0+3590-1`
+    /// after that. The base must not have a suffix such as `-rc1`.
+    ///
+    /// Default: `false`.
+    #[serde(default)]
+    pub prerelease: bool,
     /// How much each release adds to the build number, at least 1.
     ///
     /// Default: `1`.
@@ -138,6 +145,17 @@ impl VersionTable {
             .chain(base)
             .map(ToString::to_string)
             .collect()
+    }
+
+    /// Fails if `prerelease` cannot be used with this base version.
+    pub fn check_base(&self, base: &BaseVersion) -> Result<(), String> {
+        if self.prerelease && base.has_suffix() {
+            return Err(format!(
+                "the base version {base} has a suffix, which version.prerelease does not allow; \
+                 remove the suffix, or turn `prerelease` off"
+            ));
+        }
+        Ok(())
     }
 
     /// Returns each key that conflicts with the others, with a message.
@@ -177,6 +195,12 @@ impl VersionTable {
                 problems.push(("pattern", message));
             }
             _ => {}
+        }
+
+        if let Base::Fixed(base) = &self.base
+            && let Err(problem) = self.check_base(base)
+        {
+            problems.push(("prerelease", problem));
         }
 
         let macros = self.build_macro.iter().chain(&self.revision_macro).chain(base);

@@ -137,6 +137,11 @@ impl StateDir {
         self.top.join("projects").join(project.as_str())
     }
 
+    /// The directory in which `debwright bisect` tests the project's packages.
+    pub fn bisection(&self, project: &ProjectName) -> PathBuf {
+        self.project(project).join("bisect")
+    }
+
     pub fn mirrors(&self, project: &ProjectName) -> PathBuf {
         self.project(project).join("mirrors")
     }

@@ -113,7 +113,7 @@ pub(crate) fn to_value(value: &Spanned<DeValue>) -> Option<toml::Value> {
 
 /// Merges tables key by key, and replaces all other values. Calls `on_set` with the dotted path of
 /// each value that it sets.
-fn apply_overrides<'a>(
+pub(super) fn apply_overrides<'a>(
     base: &mut DeTable<'a>,
     overrides: &DeTable<'a>,
     path: &str,

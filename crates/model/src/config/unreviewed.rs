@@ -12,6 +12,10 @@ impl Config {
         let text = self.text.as_ref().context("the config was not read from a file")?;
         let mut config = Self::from_text(text.expose(), &self.path)?;
         config.state = self.state.for_unreviewed_code();
+        // Unreviewed code is built only with the settings of the main line.
+        for project in config.projects.values_mut() {
+            project.branches.clear();
+        }
         for target in config.projects.values_mut().flat_map(|project| &mut project.targets) {
             let secrets = target.build.env.extract_if(.., |name, source| is_secret(name, source));
             for (name, _) in secrets {

@@ -112,8 +112,8 @@ pub(crate) struct Message {
     /// The files that a Perforce import lists.
     pub files: Vec<String>,
     pub change_id: Option<String>,
-    /// Whether a line marks the commit as a copy of another commit.
-    pub copied: bool,
+    /// The commits that marker lines name as the originals of this commit.
+    pub copied_from: Vec<String>,
     /// The whole message, without such marker lines and without empty lines.
     pub text: String,
 }
@@ -140,7 +140,7 @@ impl Message {
             reviews: reviews(body),
             files: files.iter().filter_map(|line| depot_path(line)).collect(),
             change_id: change_id.map(str::to_owned),
-            copied: !copy_markers.is_empty(),
+            copied_from: copy_markers.iter().filter_map(|line| copied_commit(line)).collect(),
             text: lines.iter().filter(|line| !line.is_empty()).join("\n"),
         }
     }
@@ -151,6 +151,11 @@ impl Message {
 enum Origin {
     Git,
     Perforce,
+}
+
+/// Extracts the commit from a line that matches `COPIED`.
+fn copied_commit(line: &str) -> Option<String> {
+    Some(line.trim_end_matches([']', ')']).rsplit(' ').next()?.to_owned())
 }
 
 /// Extracts the path from a line such as `... //depot/a.cpp#12 edit`.

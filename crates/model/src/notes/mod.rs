@@ -1,6 +1,7 @@
 //! Release notes: the changes between two releases, without duplicates, grouped by ticket and
 //! limited in size.
 
+mod identity;
 mod message;
 mod settings;
 #[cfg(test)]
@@ -13,6 +14,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+pub use identity::ChangeIdentity;
 use message::Message;
 pub use message::{Mentions, Ticket};
 pub use settings::Settings;
@@ -269,9 +271,10 @@ impl Seen {
 
         let any_key = key("any", &message.text);
         let copy_key = key("copy", &message.text);
-        let is_duplicate = self.0.contains(if message.copied { &any_key } else { &copy_key });
+        let is_copy = !message.copied_from.is_empty();
+        let is_duplicate = self.0.contains(if is_copy { &any_key } else { &copy_key });
         self.0.insert(any_key);
-        if message.copied {
+        if is_copy {
             self.0.insert(copy_key);
         }
         let is_new_for_files = self.0.insert(key(&format!("{:?}", commit.files), &message.text));

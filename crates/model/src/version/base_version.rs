@@ -24,6 +24,11 @@ impl BaseVersion {
         Self { major, minor, patch, tweak: None, pre: semver::Prerelease::EMPTY }
     }
 
+    /// Whether the version ends in a suffix such as `-rc1`.
+    pub fn has_suffix(&self) -> bool {
+        !self.pre.is_empty()
+    }
+
     /// Parses a version as projects write it: `58`, `1.3`, `2_6_4`, `1.3.1.2` or `2.0.0-rc1`. An
     /// unknown suffix could mean a later version as well as an earlier one, so it gives `None`.
     pub fn parse_lenient(text: &str) -> Option<Self> {

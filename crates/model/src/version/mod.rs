@@ -14,7 +14,7 @@ pub use base::{Base, TagPattern};
 pub use base_version::BaseVersion;
 pub use header::Macro;
 pub use locations::{NumberLocation, NumberLocations};
-pub use number::{Level, Number, NumberRequest};
+pub use number::{Level, Number, NumberRequest, Stage};
 pub use package::Version;
 pub use pattern::Pattern;
 pub use relation::{Operator, Relation};

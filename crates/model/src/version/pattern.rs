@@ -63,6 +63,13 @@ impl Pattern {
         [&file.bytes[..span.start], &file.bytes[span.end..]].concat()
     }
 
+    /// Returns the file's bytes without the text of any of the pattern's groups.
+    pub fn without_groups(&self, file: VersionFile) -> Vec<u8> {
+        let spans = self.only_match(file).unwrap_or_default();
+        let is_outside = |index: &usize| spans.iter().all(|span| !span.contains(index));
+        (0..file.bytes.len()).filter(is_outside).map(|index| file.bytes[index]).collect()
+    }
+
     /// Returns the version that the pattern finds in the file. Several groups are joined with dots.
     pub fn version(&self, file: VersionFile) -> Result<BaseVersion> {
         let spans = self.only_match(file)?;

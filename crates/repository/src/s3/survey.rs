@@ -17,12 +17,12 @@ use super::ledger::Ledger;
 use crate::ahead::reason_ahead;
 use crate::bucket::{Bucket, ListMode, header};
 use crate::catalog::Catalog;
-use crate::channel_list;
 use crate::head::{self, Head};
 use crate::keys::{self, PUBLIC_KEY};
 use crate::location::Location;
 use crate::settings::Settings;
 use crate::suite::{self, CATALOG, DISTS, Suite};
+use crate::{channel_list, snapshots};
 
 /// The hash and the size of each file, by its path relative to the top-level directory.
 pub(crate) type Files = BTreeMap<String, (String, u64)>;
@@ -45,6 +45,9 @@ pub(crate) struct Survey {
     pub remote: Files,
     /// The bucket's head for each local channel, by path, or `None` if the bucket has no such head.
     pub heads: BTreeMap<String, Option<RemoteHead>>,
+    /// The files with fixed names of each deleted snapshot that the bucket still has. Each
+    /// snapshot's head follows its other files.
+    pub deleted_snapshots: Vec<String>,
 }
 
 /// Surveys one repository.
@@ -90,12 +93,25 @@ impl Surveyor<'_> {
             survey.heads.insert(directory + head::NAME, served);
         }
 
+        let deleted = snapshots::deleted(&suites);
         for directory in remote_only {
             let Some((_, bytes)) = self.read_head(&directory)? else { continue };
             let name = directory.trim_end_matches('/').rsplit('/').next();
             let channel = name.and_then(|name| name.parse().ok()).unwrap_or_default();
-            self.parse_own_head(&bytes, &channel, &directory)?;
-            return Err(self.ahead_error(&directory, "the channel does not exist locally"));
+            let head = self.parse_own_head(&bytes, &channel, &directory)?;
+            if head.contents.snapshot.as_ref().is_none_or(|snapshot| !deleted.contains(snapshot)) {
+                return Err(self.ahead_error(&directory, "the channel does not exist locally"));
+            }
+            self.add_files(
+                &mut survey.remote,
+                &directory,
+                &head,
+                &self.read_catalog(&head, &directory)?,
+            );
+            let names = head.contents.indexes.iter().map(|index| index.path.as_str());
+            survey
+                .deleted_snapshots
+                .extend(names.chain([head::NAME]).map(|name| format!("{directory}{name}")));
         }
         if suites.is_empty() {
             return Ok(());
@@ -208,18 +224,22 @@ impl Surveyor<'_> {
             return Ok(Some(served));
         }
         let head = self.parse_own_head(&bytes, &local.channel, directory)?;
-        let index = head.contents.indexes.iter().find(|index| index.path == CATALOG);
-        let index =
-            index.ok_or_else(|| self.foreign_error(&format!("{directory}{}", head::NAME)))?;
-        let catalog = Catalog::parse(
-            &self.location().read_index(&format!("{directory}{}", index.by_hash()), index)?,
-        )?;
+        let catalog = self.read_catalog(&head, directory)?;
 
         if let Some(reason) = reason_ahead((&head, &catalog), (local_head, &local.catalog)) {
             return Err(self.ahead_error(directory, &reason));
         }
         self.add_files(remote, directory, &head, &catalog);
         Ok(Some(served))
+    }
+
+    fn read_catalog(&self, head: &Head, directory: &str) -> Result<Catalog> {
+        let index = head.contents.indexes.iter().find(|index| index.path == CATALOG);
+        let index =
+            index.ok_or_else(|| self.foreign_error(&format!("{directory}{}", head::NAME)))?;
+        Catalog::parse(
+            &self.location().read_index(&format!("{directory}{}", index.by_hash()), index)?,
+        )
     }
 
     fn foreign_error(&self, path: &str) -> anyhow::Error {

@@ -79,7 +79,7 @@ pub(crate) fn sync(settings: &Settings, table: &S3, mode: SyncMode, stop: &Stop)
     }
     let sent = bucket_sync.send_files()? + bucket_sync.send_heads()?;
     let grace = if mode == SyncMode::NoGrace { Duration::ZERO } else { settings.grace };
-    let deleted = bucket_sync.delete_expired(grace)?;
+    let deleted = bucket_sync.delete_snapshots()? + bucket_sync.delete_expired(grace)?;
     Ok(format!("sent {} to {}, and deleted {deleted}", counted(sent, "file"), table.url))
 }
 
@@ -123,7 +123,7 @@ impl BucketSync<'_> {
 
     /// Sends every new or changed file except for the heads, and returns how many were sent.
     fn send_files(&mut self) -> Result<usize> {
-        let Survey { local, remote, heads } = &self.survey;
+        let Survey { local, remote, heads, .. } = &self.survey;
         let new = local.iter().filter(|(path, file)| remote.get(*path) != Some(file));
         let (immutable, mutable): (Vec<_>, Vec<_>) = new.partition(|(path, _)| is_immutable(path));
 
@@ -215,7 +215,7 @@ impl BucketSync<'_> {
         Ok(())
     }
 
-    /// Sends the channel list if the bucket's list lacks a channel. Returns whether the list was
+    /// Sends the channel list if the bucket's list is out of date. Returns whether the list was
     /// sent.
     fn send_channel_list(&self) -> Result<bool> {
         channel_list::update(self.settings)?;
@@ -224,7 +224,8 @@ impl BucketSync<'_> {
         let remote = channel_list::parse(
             &location.read_if_exists(name, channel_list::MAX_SIZE)?.unwrap_or_default(),
         );
-        let is_new = !remote.is_superset(&channel_list::of(self.settings)?);
+        let is_new = !remote.is_superset(&channel_list::of(self.settings)?)
+            || !self.survey.deleted_snapshots.is_empty();
         if is_new {
             self.put(name, &fs::sha256(&self.settings.top_dir.join(name))?, Condition::None)?;
         }
@@ -264,6 +265,16 @@ impl BucketSync<'_> {
         }
         fault::point("s3-heads");
         Ok(sent)
+    }
+
+    /// Removes the deleted snapshots from the bucket, and returns how many files were deleted. Their
+    /// packages and by-hash indexes expire like any others.
+    fn delete_snapshots(&self) -> Result<usize> {
+        for path in &self.survey.deleted_snapshots {
+            self.bucket.delete(path).with_context(|| format!("cannot delete {path}"))?;
+            fault::point("s3-deleted");
+        }
+        Ok(self.survey.deleted_snapshots.len())
     }
 
     /// Deletes the unlisted files whose grace period has ended, and returns how many were deleted.

@@ -1,0 +1,97 @@
+//! Writes one channel into a directory, as a complete repository of its own.
+
+use std::io::ErrorKind;
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use debwright_base::clock::now;
+use debwright_base::error::Diagnostic;
+use debwright_base::fs;
+use debwright_model::Channel;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+
+use crate::catalog::Catalog;
+use crate::channel_list::{self, Channels};
+use crate::keys::{self, PUBLIC_KEY};
+use crate::repositories::Repositories;
+use crate::suite::{self, Suite, WriteContext};
+use crate::writer::{LostChannels, Writer};
+use crate::{losses, pool};
+
+/// The result of [`Writer::export`].
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Exported {
+    /// The number of package files, including the keyring package.
+    pub packages: usize,
+    pub bytes: u64,
+}
+
+/// Fails unless the directory is empty or missing. Any file in it would become a part of an export.
+pub fn check_export_directory(directory: &Path) -> Result<()> {
+    let entries = match std::fs::read_dir(directory) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
+        entries => entries.with_context(|| format!("cannot read {}", directory.display()))?,
+    };
+    ensure!(
+        entries.flatten().all(|entry| entry.file_name() == "lost+found"),
+        Diagnostic::usage(format!("{} is not empty", directory.display()))
+            .hint("export into a new or empty directory")
+    );
+    Ok(())
+}
+
+impl Writer<'_> {
+    /// Copies a channel or a snapshot to `out`, and signs the copy. The copy has no trace of other
+    /// channels or of earlier releases. Each distribution's `InRelease` is written last.
+    pub fn export(&self, channel: &Channel, out: &Path) -> Result<Exported> {
+        check_export_directory(out)?;
+        ensure!(!self.existing()?.is_empty(), Diagnostic::conflict("nothing is published yet"));
+        let (top, _lock) = self.lock(LostChannels::Refuse)?;
+        let known = Repositories::new(top.clone()).suite_names()?;
+        ensure!(
+            known.contains(channel),
+            Diagnostic::not_found(format!(
+                "there is no channel {channel}; the channels are: {}",
+                known.iter().join(", ")
+            ))
+        );
+        let now = now();
+        let keys = keys::unlock_keys(&top, now)?.context("there is no signing key")?;
+
+        let mut exported = Exported::default();
+        let mut written = Channels::new();
+        for settings in top.all() {
+            if !suite::published(&settings.dir)?.contains(channel) {
+                continue;
+            }
+            let source = [Suite::read(&settings.dir, channel)?];
+            losses::refuse(losses::lost_trust(&settings, &source, &keys))?;
+            losses::refuse(losses::lost_files(&settings, &source))?;
+            let [source] = source;
+
+            let root = out.join(settings.directory());
+            let mut copy = Suite::new(&root, channel);
+            copy.catalog = Catalog::frozen(source.catalog.projects.clone());
+            copy.catalog.keyring.clone_from(&source.catalog.keyring);
+            for package in copy.catalog.packages().unique_by(|package| &package.file) {
+                fs::create_dir(&pool::directory(&root, package), 0o755)?;
+                pool::store(&root, package, &settings.dir.join(&package.file), self.stop)?;
+                exported.packages += 1;
+                exported.bytes += package.size;
+            }
+            fs::write_atomic(&root.join(PUBLIC_KEY), keys.public.as_bytes(), 0o644)?;
+
+            let heads = source.head.iter().flat_map(|head| head.contents.indexed_architectures());
+            let architectures = heads.map(String::from).collect();
+            copy.write(
+                &WriteContext { settings: &settings, keys: &keys, architectures, now },
+                &source.entries(),
+            )?;
+            written.insert((settings.distribution.clone(), channel.clone()));
+        }
+        let list = channel_list::render(&written);
+        fs::write_atomic(&out.join(channel_list::NAME), list.as_bytes(), 0o644)?;
+        Ok(exported)
+    }
+}
