@@ -22,6 +22,14 @@ groups:
           summary: "{{ $labels.project }} has had no successful run for two days."
           description: See `debwright status` and `debwright history {{ $labels.project }}`.
 
+      - alert: DebwrightPromotionFailing
+        expr: debwright_promotion_failing == 1
+        labels:
+          severity: warning
+        annotations:
+          summary: The last promotion into {{ $labels.channel }} has failed.
+          description: See `debwright status`.
+
       - alert: DebwrightOutboxStuck
         expr: time() - debwright_outbox_oldest_waiting_timestamp_seconds > 3600
         labels:

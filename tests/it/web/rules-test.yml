@@ -12,6 +12,8 @@ tests:
         values: 0x1000
       - series: debwright_outbox_oldest_waiting_timestamp_seconds
         values: 0x1000
+      - series: debwright_promotion_failing
+        values: 0x500 1x500
       - series: debwright_repository_dated_in_future
         values: 0x500 1x500
       # 32 days.
@@ -26,5 +28,6 @@ tests:
         exp_samples:
           - { labels: '{alertname="DebwrightNoSuccess", project="scheduled"}', value: 1 }
           - { labels: '{alertname="DebwrightOutboxStuck"}', value: 1 }
+          - { labels: '{alertname="DebwrightPromotionFailing"}', value: 1 }
           - { labels: '{alertname="DebwrightKeyExpiring"}', value: 1 }
           - { labels: '{alertname="DebwrightRepositoryDatedInFuture"}', value: 1 }
