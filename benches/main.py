@@ -20,6 +20,7 @@ import publishing
 import releasing
 import remote
 import report
+import snapshots
 from measure import CACHE, Bench, Failed
 
 ROWS: dict[str, Callable[[Bench], report.Result]] = {
@@ -34,6 +35,7 @@ ROWS: dict[str, Callable[[Bench], report.Result]] = {
     "l-xz": lambda bench: packing.one_package(bench, "L", "xz", 1.0),
     "m-xz": lambda bench: packing.one_package(bench, "M", "xz", 1.0),
     "add": publishing.add,
+    "snapshot": snapshots.snapshot_and_export,
     "night": releasing.night,
     "gates": lambda bench: releasing.gates(bench, with_root=False),
     "gates-root": lambda bench: releasing.gates(bench, with_root=True),

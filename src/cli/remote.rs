@@ -9,6 +9,7 @@ use std::{mem, thread};
 
 use anyhow::{Context, Result, bail};
 use debwright_base::error::{Diagnostic, ResultExt};
+use debwright_base::fs::sync_file_system;
 use debwright_base::stop::{POLL, Stop};
 use debwright_base::users;
 use debwright_model::Report;
@@ -69,6 +70,7 @@ pub fn forward(
     match (&mut answer, out) {
         (Answer::Built(report), Some(out)) => relocate_packages(report, &out),
         (Answer::Repo { done: RepoAnswer::Exported { directory, .. }, .. }, Some(out)) => {
+            sync_file_system(&out)?;
             *directory = out;
         }
         _ => {}

@@ -3,15 +3,16 @@
 //! Each message is a line of JSON. The daemon opens no path that a caller names: files travel over
 //! the socket, each as a line with its name and size and then its bytes.
 
-use std::fs::File;
+use std::fs::{File, Permissions};
 use std::io::{self, BufRead, Read, Write};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, ensure};
 use debwright_base::error::{Diagnostic, ResultExt};
-use debwright_base::fs::{create_dir, persist, temp_beside};
+use debwright_base::fs::temp_beside;
 use debwright_engine::session::Progress;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -76,16 +77,18 @@ pub fn send_file(mut stream: &UnixStream, path: &Path) -> Result<()> {
     Ok(())
 }
 
-/// Receives a file into the directory, and returns its path.
+/// Receives a file into the directory, and returns its path. The file is not flushed to disk.
 pub fn receive_file(reader: &mut impl BufRead, directory: &Path) -> Result<PathBuf> {
     let (name, size): (PathBuf, u64) = receive(reader, MAX_REQUEST)?;
     let path = directory.join(name.file_name().context("a file has no name")?);
-    create_dir(directory, 0o755)?;
+    std::fs::create_dir_all(directory)
+        .with_context(|| format!("cannot create the directory {}", directory.display()))?;
     let mut temp = temp_beside(&path)?;
     let copied = io::copy(&mut reader.take(size), &mut temp)
         .with_context(|| format!("cannot write {}", path.display()))?;
     ensure!(copied == size, "the connection ended early");
-    persist(temp, &path, 0o644)?;
+    temp.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    temp.persist(&path).with_context(|| format!("cannot write {}", path.display()))?;
     Ok(path)
 }
 

@@ -96,7 +96,7 @@ fn required_paths(config: &Config) -> Vec<(Access, PathBuf)> {
         vec![config.state.path().to_owned(), Repository::new(config).dir().to_owned()];
     let mut read = vec![config.path.clone()];
 
-    for project in config.projects.values() {
+    for project in config.lines_in_order() {
         let source = project.source.as_ref().map(|source| &source.url);
         let header = project.version.as_ref().and_then(|header| header.url.as_ref());
         // The repository with the header gets the bump and the tag, unless nothing is pushed.
@@ -154,7 +154,7 @@ fn tests_locally(target: &Target) -> bool {
 
 /// The devices that local smoke tests use.
 fn required_devices(config: &Config) -> BTreeSet<&Path> {
-    let targets = config.projects.values().flat_map(|project| &project.targets);
+    let targets = config.lines_in_order().into_iter().flat_map(|project| &project.targets);
     let local = targets.filter(|target| tests_locally(target));
     local.flat_map(|target| &target.verify.devices).map(|device| &**device).collect()
 }

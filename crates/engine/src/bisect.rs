@@ -214,8 +214,8 @@ impl Tester<'_> {
                 (Verdict::Good, false) => bail!(
                     Diagnostic::new(format!("the command succeeds with {version}, so that release is not bad"))
                 ),
-                (Verdict::Bad(failure), true) => bail!(
-                    Diagnostic::new(format!("the command {failure} with {version}, so that release is not good"))
+                (Verdict::Bad(_), true) => bail!(
+                    Diagnostic::new(format!("the command fails with {version}, so that release is not good"))
                         .hint("check the command, which runs in the sandbox of the smoke tests, or name an older release")
                 ),
                 (Verdict::Skipped(reason), _) => reasons_to_skip.push(format!("{version}: {reason}")),
@@ -330,7 +330,12 @@ fn verdict_of(checks: &[Check]) -> Verdict {
         (_, Some(SKIP_STATUS)) => {
             Verdict::Skipped(format!("the command exited with status {SKIP_STATUS}"))
         }
-        (_, Some(status)) => Verdict::Bad(format!("exited with status {status}")),
+        (_, Some(status)) => {
+            let output = smoke.detail.lines().filter(|line| line.starts_with("  "));
+            let lines =
+                [&*format!("exited with status {status}")].into_iter().chain(output).join("\n");
+            Verdict::Bad(lines)
+        }
         (_, None) => Verdict::Skipped(text::line(&smoke.detail, 500)),
     }
 }

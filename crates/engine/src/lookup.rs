@@ -85,7 +85,10 @@ pub(crate) fn final_version_or(
     // A command that works only on the repository must not create a journal.
     if config.state.journal().exists() {
         for (version, tag) in Journal::open(&config.state)?.final_releases(project)? {
-            if tag_number(project, &tag).is_some_and(|number| is_form_of(wanted.trim(), &number)) {
+            let Some(number) = tag_number(project, &tag) else { continue };
+            let is_its_build =
+                number.revision == Some(0) && wanted.trim() == number.build.to_string();
+            if is_its_build || is_form_of(wanted.trim(), &number) {
                 return Ok(version.to_string());
             }
         }
@@ -93,12 +96,9 @@ pub(crate) fn final_version_or(
     Ok(wanted.to_owned())
 }
 
-/// Whether `wanted` is the number's semver form, or its build number with its revision. A revision
-/// of 0 may be left out.
+/// Whether `wanted` is the number's semver form, or its build number with any revision.
 fn is_form_of(wanted: &str, number: &Number) -> bool {
-    wanted == number.to_string()
-        || wanted == number.counters_text()
-        || (number.counters().1 == 0 && wanted == number.build.to_string())
+    wanted == number.to_string() || wanted == number.counters_text()
 }
 
 /// Whether `wanted` is the version without its epoch or its Debian revision, or a form of its

@@ -1,12 +1,13 @@
 //! Writes one channel into a directory, as a complete repository of its own.
 
+use std::fs::File;
 use std::io::ErrorKind;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
 use debwright_base::clock::now;
 use debwright_base::error::Diagnostic;
-use debwright_base::fs;
+use debwright_base::{fs, parallel};
 use debwright_model::Channel;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use crate::catalog::Catalog;
 use crate::channel_list::{self, Channels};
 use crate::keys::{self, PUBLIC_KEY};
+use crate::pool::Package;
 use crate::repositories::Repositories;
 use crate::suite::{self, Suite, WriteContext};
 use crate::writer::{LostChannels, Writer};
@@ -74,12 +76,10 @@ impl Writer<'_> {
             let mut copy = Suite::new(&root, channel);
             copy.catalog = Catalog::frozen(source.catalog.projects.clone());
             copy.catalog.keyring.clone_from(&source.catalog.keyring);
-            for package in copy.catalog.packages().unique_by(|package| &package.file) {
-                fs::create_dir(&pool::directory(&root, package), 0o755)?;
-                pool::store(&root, package, &settings.dir.join(&package.file), self.stop)?;
-                exported.packages += 1;
-                exported.bytes += package.size;
-            }
+            let packages = copy.catalog.packages().unique_by(|package| &package.file).collect_vec();
+            self.copy_packages(&packages, &settings.dir, &root)?;
+            exported.packages += packages.len();
+            exported.bytes += packages.iter().map(|package| package.size).sum::<u64>();
             fs::write_atomic(&root.join(PUBLIC_KEY), keys.public.as_bytes(), 0o644)?;
 
             let heads = source.head.iter().flat_map(|head| head.contents.indexed_architectures());
@@ -93,5 +93,24 @@ impl Writer<'_> {
         let list = channel_list::render(&written);
         fs::write_atomic(&out.join(channel_list::NAME), list.as_bytes(), 0o644)?;
         Ok(exported)
+    }
+
+    /// Copies packages from one repository's directory to another, and flushes them to disk.
+    fn copy_packages(&self, packages: &[&Package], from: &Path, to: &Path) -> Result<()> {
+        fs::create_dir(to, 0o755)?;
+        parallel::map(packages, parallel::processors(), |package| {
+            let source = from.join(&package.file);
+            let copy = || {
+                std::fs::create_dir_all(pool::directory(to, package))?;
+                pool::copy_checked(
+                    package,
+                    &source,
+                    &mut File::create(to.join(&package.file))?,
+                    self.stop,
+                )
+            };
+            copy().with_context(|| format!("cannot copy {} to {}", source.display(), to.display()))
+        })?;
+        fs::sync_file_system(to)
     }
 }

@@ -149,23 +149,33 @@ pub(crate) fn directory(root: &Path, package: &Package) -> PathBuf {
 /// the package's hash.
 pub(crate) fn store(root: &Path, package: &Package, from: &Path, stop: &Stop) -> Result<()> {
     let to = root.join(&package.file);
-    let context = || format!("cannot copy {} to {}", from.display(), to.display());
-    let mut source = File::open(from).with_context(context)?;
     let mut temp = fs::temp_beside(&to)?;
+    copy_checked(package, from, temp.as_file_mut(), stop)
+        .with_context(|| format!("cannot copy {} to {}", from.display(), to.display()))?;
+    fault::point("apt-package-copied");
+    fs::persist(temp, &to, 0o644)
+}
+
+/// Copies a package's bytes, and fails if they do not match its hash.
+pub(crate) fn copy_checked(
+    package: &Package,
+    from: &Path,
+    to: &mut File,
+    stop: &Stop,
+) -> Result<()> {
+    let mut source = File::open(from)?;
     let mut hasher = Sha256::new();
-    let mut buffer = vec![0; 1 << 18];
-    while let count @ 1.. = source.read(&mut buffer).with_context(context)? {
+    let mut buffer = vec![0; package.size.clamp(1, 1 << 18) as usize];
+    while let count @ 1.. = source.read(&mut buffer)? {
         stop.check()?;
         hasher.update(&buffer[..count]);
-        temp.write_all(&buffer[..count]).with_context(context)?;
+        to.write_all(&buffer[..count])?;
     }
     ensure!(
         hex::encode(hasher.finalize()) == package.sha256,
-        "{} has changed since it was checked, so it was not published",
-        from.display()
+        "the file has changed since it was checked"
     );
-    fault::point("apt-package-copied");
-    fs::persist(temp, &to, 0o644)
+    Ok(())
 }
 
 /// Deletes a pool file and the directories that become empty. Returns the size of the file, or

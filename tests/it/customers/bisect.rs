@@ -45,7 +45,8 @@ fn the_first_bad_release_is_found_without_a_build_or_a_run() {
 
     for (arguments, status, message) in [
         ("--good 1918 --bad 1924 -- true", 1, "that release is not bad"),
-        ("--good 1918 --bad 1924 -- no-such-program", 1, "that release is not good"),
+        ("--good 1918 --bad 1924 -- false", 1, "that release is not good"),
+        ("--good 1918 --bad 1924 -- no-such-program", 1, "no-such-program: not found"),
         ("--good 1924 --bad 1918 -- true", 2, "must be older"),
         ("--good 1918 --bad 1924 -- ./missing.sh", 2, "cannot read the script"),
         ("--good 1918 --bad 1924 --executor none -- true", 2, "[executor.none]"),

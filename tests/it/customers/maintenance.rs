@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{BRANCH, MAINTENANCE, version_of};
-use crate::stacks::fixture::{PAIR, project_tables, push_comment, stack};
+use crate::stacks::fixture::{
+    PAIR, break_the_struct, project_tables, push_comment, share_a_struct, stack,
+};
 use crate::support::library::Library;
 use crate::support::wait_until;
 
@@ -237,4 +239,35 @@ fn the_daemon_follows_the_schedule_and_the_pause_of_a_branch() {
         library.versions_in("stable").contains(&"1.0.0+1918.2-1".to_owned())
     });
     assert_eq!(library.versions_in("nightly"), ["1.0.0+1918-1"]);
+}
+
+#[test]
+fn a_hotfix_with_the_old_types_does_not_meet_a_library_with_the_new_ones() {
+    let library = stack(&PAIR);
+    share_a_struct(&library, "app", "bottom");
+    library.json("release --all");
+    library.json("promote --all --from nightly --to stable");
+    library.cut_branch("app", "main", "fix");
+    library.set("project.app.maintenance.'release/1.0'", "channel = 'stable'");
+    break_the_struct(&library, "bottom");
+    library.release("bottom --accept-abi-break");
+
+    library.push_fix("Fix a crash");
+    library.release(&format!("app --branch {BRANCH}"));
+    library
+        .run("promote 102 --project bottom --to stable")
+        .exits(1)
+        .stderr_has("app 1.0.0+101.1-1");
+}
+
+#[test]
+fn a_branch_has_its_own_build_settings_and_its_hotfix_can_be_reproduced() {
+    let library = Library::with_branch();
+    library
+        .set(MAINTENANCE, "build.run = ['sh build.sh', 'touch $DESTDIR$PREFIX/include/legacy.h']");
+    let report = library.release(&format!("--branch {BRANCH}"));
+    assert_eq!(library.json(&format!("reproduce {}", report["run"]))["identical"], true);
+    let headers = library.sh("dpkg-deb -c state/apt/pool/main/libt/libtiny-dev/*1918.1*");
+    assert!(headers.contains("legacy.h"), "{headers}");
+    assert_eq!(library.json("release")["outcome"], "unchanged");
 }

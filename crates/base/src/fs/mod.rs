@@ -61,6 +61,14 @@ pub fn sync_dir(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 
+/// Flushes the whole file system that contains `path`. For many files, this is much faster than
+/// flushing each.
+pub fn sync_file_system(path: &Path) -> Result<()> {
+    File::open(path)
+        .and_then(|file| Ok(nix::unistd::syncfs(file)?))
+        .with_context(|| format!("cannot write {} to disk", path.display()))
+}
+
 /// Creates a directory with exactly this mode, whatever the umask. Missing parents get mode 0755.
 /// An existing directory is left unchanged.
 pub fn create_dir(path: &Path, mode: u32) -> Result<()> {

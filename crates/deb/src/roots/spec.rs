@@ -62,7 +62,8 @@ impl RootSpec {
         }
 
         let packages_of = |build: &Build| build.packages.iter().map(ToString::to_string).collect();
-        let users = config.projects.values().filter_map(|project| project.target(target));
+        let users =
+            config.lines_in_order().into_iter().filter_map(|project| project.target(target));
         Some(Self {
             top: config.state.roots(name),
             suite: suite.to_owned(),
