@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use debwright_model::{CheckStatus, Failure, Outcome, Report};
+use debwright_model::{BuildChange, CheckStatus, Failure, Outcome, Report};
 use indicatif::HumanBytes;
 use jiff::Timestamp;
 use jiff::tz::TimeZone;
@@ -33,7 +33,7 @@ pub fn outcome(outcome: Outcome) -> String {
         | Outcome::RolledBack
         | Outcome::Withdrawn => WARN,
     };
-    format!("{style}{outcome}{style:#}")
+    format!("{style}{}{style:#}", outcome.as_str().replace('_', " "))
 }
 
 /// Formats a check's status in its colour.
@@ -50,17 +50,23 @@ pub fn check_status(status: CheckStatus) -> String {
 /// Lists the run's build number, commits, tag, channel and similar facts, one per line.
 pub fn facts(report: &Report) -> String {
     let unnamed = report.targets.iter().find(|target| !target.name.is_named());
-    let facts = [
-        ("build", report.build.map(|build| format!("{} -> {}", build.old, build.new))),
-        ("branch", report.branch.as_ref().map(ToString::to_string)),
-        ("commit", report.commit.clone()),
-        ("source", report.source_commit.clone()),
-        ("review", report.review.as_ref().map(ToString::to_string)),
-        ("tag", report.tag.clone()),
-        ("job", report.remote_job()),
-        ("cached", unnamed.and_then(|target| target.cache).map(|hits| hits.to_string())),
-        ("channel", Some(report.channel.to_string())),
-    ];
+    let facts =
+        [
+            (
+                "build",
+                report.build.map(|BuildChange { old, new }| {
+                    if old == new { new.to_string() } else { format!("{old} -> {new}") }
+                }),
+            ),
+            ("branch", report.branch.as_ref().map(ToString::to_string)),
+            ("commit", report.commit.clone()),
+            ("source", report.source_commit.clone()),
+            ("review", report.review.as_ref().map(ToString::to_string)),
+            ("tag", report.tag.clone()),
+            ("job", report.remote_job()),
+            ("cached", unnamed.and_then(|target| target.cache).map(|hits| hits.to_string())),
+            ("channel", Some(report.channel.to_string())),
+        ];
     facts
         .into_iter()
         .filter_map(|(name, value)| Some(format!("  {DIM}{name:8}{DIM:#}{}\n", value?)))

@@ -7,7 +7,8 @@ use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use debwright_base::error::Diagnostic;
 use debwright_base::text::shell_quote;
-use debwright_repository::check_export_directory;
+use debwright_model::config::Config;
+use debwright_repository::{Repository, check_export_directory};
 use itertools::Itertools;
 
 use crate::commands::{Command, RepoCommand};
@@ -16,9 +17,11 @@ use crate::commands::{Command, RepoCommand};
 const MAX_SCRIPT_SIZE: u64 = 64 << 10;
 
 /// Checks the directory of an export, and puts the script of a bisection into its command.
-pub fn prepare(command: &mut Command) -> Result<()> {
+pub fn prepare(command: &mut Command, config: &Config) -> Result<()> {
     match command {
-        Command::Repo(RepoCommand::Export { out, .. }) => check_export_directory(out),
+        Command::Repo(RepoCommand::Export { out, .. }) => {
+            check_export_directory(out, Repository::new(config).dir())
+        }
         Command::Bisect(args) => {
             if let Some(line) = with_embedded_script(&args.command)? {
                 args.command = vec![line];

@@ -92,16 +92,16 @@ fn run(cli: Cli, console: &Console) -> Result<Exit> {
             daemon::run(config).map(|()| Exit::Done)
         }
         Command::Stateful(mut command) => {
-            local_files::prepare(&mut command)?;
             let config = load();
             // A running daemon keeps its old config, so a typo in the file must not block a command
             // such as `pause`. The state directory is enough to find the daemon.
             let state_only =
                 || Config::load_state_dir(&config::locate(cli.config.as_deref())?).map(Arc::new);
-            if let Ok(config) = config.as_ref().cloned().or_else(|_| state_only())
-                && let Some(answer) = remote::forward(&config, &mut command, console)?
-            {
-                return render::answer(answer, console);
+            if let Ok(config) = config.as_ref().cloned().or_else(|_| state_only()) {
+                local_files::prepare(&mut command, &config)?;
+                if let Some(answer) = remote::forward(&config, &mut command, console)? {
+                    return render::answer(answer, console);
+                }
             }
 
             let config = config?;

@@ -47,8 +47,9 @@ pub enum Answer {
     Paused {
         automation: Automation,
         reason: Option<String>,
-        /// Whether the whole project is paused, which an unpause of one branch does not change.
-        is_project_paused: bool,
+        was_paused: bool,
+        /// The related pauses that are in effect after the command.
+        still_paused: Vec<Automation>,
     },
     Status {
         status: Status,

@@ -17,7 +17,7 @@ use debwright_engine::release::options::Options;
 use debwright_engine::session::Session;
 use debwright_engine::stacks::{batch, rebuilds};
 use debwright_model::Trigger;
-use debwright_model::config::Config;
+use debwright_model::config::{Config, Project};
 use debwright_model::notes::Notes;
 use debwright_repository::Repository;
 use itertools::Itertools;
@@ -202,10 +202,26 @@ fn run_bisection(args: &BisectArgs, session: Session) -> Result<Bisection> {
 fn set_paused(args: PauseArgs, reason: Option<String>, config: &Config) -> Result<Answer> {
     let automation = args.resolve(config)?;
     let journal = Journal::open(&config.state)?;
+    let was_paused = journal.pause_of(&automation)?.is_some();
     journal.set_paused(&automation, reason.as_deref())?;
-    let is_project_paused = match &automation {
-        Automation::Releases(line) => journal.paused(&line.project)?.is_some(),
-        Automation::PromotionsInto(_) => false,
+
+    let is_related = |line: &&Project| match &automation {
+        Automation::Releases(own) => line.name == own.project,
+        Automation::PromotionsInto(channel) => line.channel == *channel,
     };
-    Ok(Answer::Paused { automation, reason, is_project_paused })
+    let lines = config
+        .lines_in_order()
+        .into_iter()
+        .filter(is_related)
+        .map(|line| Automation::Releases(line.line()));
+    let promotions = config
+        .scheduled_promotions()
+        .map(|(channel, _)| Automation::PromotionsInto(channel.clone()));
+    let mut still_paused = Vec::new();
+    for other in lines.chain(promotions) {
+        if journal.pause_of(&other)?.is_some() {
+            still_paused.push(other);
+        }
+    }
+    Ok(Answer::Paused { automation, reason, was_paused, still_paused })
 }

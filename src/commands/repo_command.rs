@@ -57,7 +57,7 @@ pub enum RepoCommand {
         /// Freeze the channel as it was at this time, such as 2030-01-31T12:00:00Z
         ///
         /// The files of that time must still be in the repository.
-        #[arg(long, value_name = "TIME")]
+        #[arg(long, value_name = "TIME", value_parser = parse_time)]
         at: Option<Timestamp>,
         /// Delete the snapshot
         #[arg(long, conflicts_with_all = ["channel", "at"])]
@@ -161,4 +161,10 @@ pub enum RepoCommand {
         #[arg(long)]
         channel: Vec<Channel>,
     },
+}
+
+/// Parses a time with its zone. A time in UTC may also be written as the commands print it.
+fn parse_time(text: &str) -> Result<Timestamp, &'static str> {
+    let time = text.trim().replace(" UTC", "Z").parse();
+    time.map_err(|_| "write a date, a time and a zone, as in 2030-01-31T12:00:00Z")
 }

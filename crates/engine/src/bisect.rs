@@ -216,7 +216,8 @@ impl Tester<'_> {
                 ),
                 (Verdict::Bad(_), true) => bail!(
                     Diagnostic::new(format!("the command fails with {version}, so that release is not good"))
-                        .hint("check the command, which runs in the sandbox of the smoke tests, or name an older release")
+                        .hint("check the command, or name an older release")
+.hint("the command sees none of your files, except a script that it starts with, such as ./test.sh")
                 ),
                 (Verdict::Skipped(reason), _) => reasons_to_skip.push(format!("{version}: {reason}")),
                 _ => {}
@@ -325,17 +326,14 @@ fn verdict_of(checks: &[Check]) -> Verdict {
     let Some(smoke) = checks.iter().find(|check| check.name == SMOKE) else {
         return Verdict::Skipped("the command did not run".to_owned());
     };
+    let output = smoke.detail.lines().filter(|line| line.starts_with("  "));
+    let output: String = output.flat_map(|line| ["\n", line]).collect();
     match (smoke.status, smoke.exit_status) {
         (CheckStatus::Passed | CheckStatus::Warned, _) => Verdict::Good,
         (_, Some(SKIP_STATUS)) => {
-            Verdict::Skipped(format!("the command exited with status {SKIP_STATUS}"))
+            Verdict::Skipped(format!("the command exited with status {SKIP_STATUS}{output}"))
         }
-        (_, Some(status)) => {
-            let output = smoke.detail.lines().filter(|line| line.starts_with("  "));
-            let lines =
-                [&*format!("exited with status {status}")].into_iter().chain(output).join("\n");
-            Verdict::Bad(lines)
-        }
+        (_, Some(status)) => Verdict::Bad(format!("exited with status {status}{output}")),
         (_, None) => Verdict::Skipped(text::line(&smoke.detail, 500)),
     }
 }

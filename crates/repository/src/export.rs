@@ -29,8 +29,16 @@ pub struct Exported {
     pub bytes: u64,
 }
 
-/// Fails unless the directory is empty or missing. Any file in it would become a part of an export.
-pub fn check_export_directory(directory: &Path) -> Result<()> {
+/// Fails unless the directory is empty or missing, because any file in it would become a part of the
+/// export. It must also be outside the repository, which would publish it.
+pub fn check_export_directory(directory: &Path, repository: &Path) -> Result<()> {
+    let absolute = fs::without_dots(&std::path::absolute(directory)?);
+    ensure!(
+        !absolute.starts_with(fs::without_dots(repository)),
+        Diagnostic::usage(format!("{} is inside the repository", directory.display()))
+            .hint("export into another directory")
+    );
+
     let entries = match std::fs::read_dir(directory) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
         entries => entries.with_context(|| format!("cannot read {}", directory.display()))?,
@@ -47,14 +55,14 @@ impl Writer<'_> {
     /// Copies a channel or a snapshot to `out`, and signs the copy. The copy has no trace of other
     /// channels or of earlier releases. Each distribution's `InRelease` is written last.
     pub fn export(&self, channel: &Channel, out: &Path) -> Result<Exported> {
-        check_export_directory(out)?;
         ensure!(!self.existing()?.is_empty(), Diagnostic::conflict("nothing is published yet"));
         let (top, _lock) = self.lock(LostChannels::Refuse)?;
+        check_export_directory(out, &top.top_dir)?;
         let known = Repositories::new(top.clone()).suite_names()?;
         ensure!(
             known.contains(channel),
             Diagnostic::not_found(format!(
-                "there is no channel {channel}; the channels are: {}",
+                "there is no channel {channel}; the channels and snapshots are: {}",
                 known.iter().join(", ")
             ))
         );

@@ -135,7 +135,7 @@ pub(crate) fn lost_trust(settings: &Settings, suites: &[Suite], keys: &Keys) -> 
                 fix: if is_component {
                     "change apt.component back"
                 } else {
-                    "change apt.name, apt.origin or the channel's table back"
+                    "restore the old values of apt.name, apt.origin and the [channel] table"
                 },
                 forced_outcome: if is_component {
                     "make every client edit its apt sources instead"

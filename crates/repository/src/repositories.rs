@@ -10,6 +10,8 @@ use debwright_model::version::Version;
 use debwright_model::{Artifact, Channel, DistributionName, ProjectName, TargetName};
 use itertools::Itertools;
 
+use crate::channel_list::{self, Channels};
+use crate::head::{self, Head};
 use crate::listing::{Listing, Publication, PublicationStatus};
 use crate::location::Location;
 use crate::repository::Repository;
@@ -134,6 +136,20 @@ impl Repositories {
         Ok(report)
     }
 
+    /// Returns the channel of the export at a location, for each of its distributions. Returns `None`
+    /// if the location has anything else.
+    fn export_at(&self, location: &Location) -> Option<Channels> {
+        let listed =
+            channel_list::parse(&location.read(channel_list::NAME, channel_list::MAX_SIZE).ok()?);
+        let (distribution, channel) = listed.first()?;
+        let path = format!("{}/{channel}/{}", suite::DISTS, head::NAME);
+        let bytes = location
+            .of(&self.of(distribution.as_ref()).settings)
+            .read(&path, head::MAX_SIZE)
+            .ok()?;
+        Head::parse(&bytes, channel).ok()?.contents.is_export.then_some(listed)
+    }
+
     /// Verifies the repositories at `location`, or the local repositories for `None`.
     fn verify_at(
         &self,
@@ -155,6 +171,12 @@ impl Repositories {
         }
         if repositories.is_empty() {
             repositories.extend(self.top.settings.in_use().into_iter().map(Repository::new));
+        }
+        let exported = location.and_then(|location| self.export_at(location)).unwrap_or_default();
+        let channel = channel.or(exported.first().map(|(_, channel)| channel));
+        if !exported.is_empty() {
+            repositories =
+                exported.iter().map(|(distribution, _)| self.of(distribution.as_ref())).collect();
         }
         if let Some(single) = &single {
             repositories = vec![self.of(single.distribution())];

@@ -165,6 +165,10 @@ fn check_names(changes: &[Change], name: &Channel, channel: &Channel) -> Result<
         suites.partition(|suite| suite.catalog.snapshot.is_some());
     let channels = channels.iter().map(|suite| &suite.channel).unique().collect_vec();
     ensure!(
+        snapshots.iter().all(|suite| suite.channel != *channel),
+        Diagnostic::usage(format!("{channel} is itself a snapshot, so name a channel"))
+    );
+    ensure!(
         channels.contains(&channel),
         Diagnostic::not_found(format!(
             "there is no channel {channel}; the channels are: {}",

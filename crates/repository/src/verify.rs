@@ -179,9 +179,13 @@ impl Verifier<'_> {
         self.record(channel, signature);
 
         let mut differs_from_local = false;
-        if let Some(local_head) = local_head
+        if head.contents.is_export {
+            self.report.warnings.push(format!(
+                "{channel} is an export from {}, so it was not compared with the local repository",
+                head.contents.date
+            ));
+        } else if let Some(local_head) = local_head
             && local_head.message != head.message
-            && !head.contents.is_export
         {
             differs_from_local = true;
             let problem = head_mismatch(head.contents.date, local_head.contents.date);

@@ -41,8 +41,8 @@ pub fn answer(answer: Answer, console: &Console) -> Result<Exit> {
         Answer::Promoted(report) => conclude(&report, console, || channels::promoted(&report)),
         Answer::Several { runs, subject } => several::several(&runs, subject.as_ref(), console),
         Answer::RolledBack { done, grace } => channels::rolled_back(&done, grace, console),
-        Answer::Paused { automation, reason, is_project_paused } => {
-            pause::paused(&automation, reason.as_deref(), is_project_paused, console)
+        Answer::Paused { automation, reason, was_paused, still_paused } => {
+            pause::paused(&automation, reason.as_deref(), was_paused, &still_paused, console)
         }
         Answer::Status { status, daemon_runs, config } => {
             status::status(&status, daemon_runs, &config, console)

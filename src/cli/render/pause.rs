@@ -11,7 +11,8 @@ use crate::cli::exit::Exit;
 pub fn paused(
     automation: &Automation,
     reason: Option<&str>,
-    is_project_paused: bool,
+    was_paused: bool,
+    still_paused: &[Automation],
     console: &Console,
 ) -> Result<Exit> {
     let object = match automation {
@@ -20,24 +21,22 @@ pub fn paused(
         }
         Automation::PromotionsInto(channel) => json!({ "channel": channel, "paused": reason }),
     };
-    let resume = format!("To resume them, run `{}`.", automation.unpause_command());
-    console.result(&object, || match (automation, reason) {
-        (Automation::Releases(line), Some(_)) => {
-            format!("Automatic releases of {line} are paused. {resume}")
+    console.result(&object, || {
+        if reason.is_some() {
+            return format!(
+                "The {automation} are paused. To resume them, run `{}`.",
+                automation.unpause_command()
+            );
         }
-        (Automation::Releases(line), None) if is_project_paused => format!(
-            "{line} has no pause of its own now, but stays paused until `debwright unpause {}`.",
-            line.project
-        ),
-        (Automation::Releases(line), None) => {
-            format!("{line} is no longer paused. This does not start a release.")
+        let mut text = if was_paused {
+            format!("The {automation} are no longer paused. This does not start a run.")
+        } else {
+            format!("The {automation} were not paused.")
+        };
+        for other in still_paused {
+            text += &format!("\nThe {other} stay paused until `{}`.", other.unpause_command());
         }
-        (Automation::PromotionsInto(channel), Some(_)) => {
-            format!("Scheduled promotions into {channel} are paused. {resume}")
-        }
-        (Automation::PromotionsInto(channel), None) => {
-            format!("Promotions into {channel} resume at the next scheduled time.")
-        }
+        text
     })?;
     Ok(Exit::Done)
 }

@@ -59,6 +59,9 @@ fn project_status(project: &ProjectStatus, daemon_runs: bool) -> String {
 
     let latest = project.latest();
     let last_run = match latest {
+        Some(Report { run: Some(run), branch: Some(branch), .. }) => {
+            format!("{run}, of the branch {branch}")
+        }
         Some(report) => run_summary(report),
         None => format!("none yet; try `debwright release {}`", project.name),
     };
@@ -103,12 +106,12 @@ fn promotion_status(upcoming: &Upcoming, daemon_runs: bool) -> String {
     let promotions = Automation::PromotionsInto(channel.clone());
     output += &next_row(&promotions, upcoming.paused.as_deref(), upcoming.next_firing, daemon_runs);
     let releases = match &upcoming.releases[..] {
-        [] => "nothing new".to_owned(),
+        [] => "no newer release".to_owned(),
         releases => releases.iter().join(", "),
     };
-    output += &row("takes", &releases);
+    output += &row("promotes", &releases);
     for reason in &upcoming.held_back {
-        output += &row("leaves", reason);
+        output += &row("held back", reason);
     }
     for obstacle in &upcoming.obstacles {
         output += &row("will stop", &format!("{WARN}{obstacle}{WARN:#}"));

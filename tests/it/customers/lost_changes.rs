@@ -1,6 +1,7 @@
 //! A channel does not lose a fix by accident.
 
 use itertools::Itertools;
+use serde_json::json;
 
 use super::MAINTENANCE;
 use crate::stacks::fixture::{advised_command, text};
@@ -68,6 +69,9 @@ fn each_kind_of_equivalent_lets_the_promotion_through() {
         library.push(&message.replace("COMMIT", &commit), script);
         library.release("");
         assert_eq!(channels_with(&library, &commit), "nightly stable", "{message}");
+        let diff = library.json("diff stable nightly");
+        assert_eq!(diff["lost"]["changes"], json!([]), "{message}");
+        assert_eq!(diff["gained"]["changes"].as_array().map(Vec::len), Some(1), "{message}");
         library.run("promote 1919 --to stable").ok();
         assert_eq!(channels_with(&library, &commit), "nightly stable", "{message}");
     }

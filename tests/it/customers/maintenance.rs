@@ -209,8 +209,8 @@ fn a_hotfix_below_its_channel_or_from_an_unknown_branch_is_refused_before_the_bu
     library
         .run(&format!("release --branch {BRANCH}"))
         .exits(1)
-        .stderr_has("1.0.0+1919-1")
-        .stderr_has("channel");
+        .stderr_has("a channel of its own")
+        .never_prints("epoch");
     library.run("release --branch release/0.9").exits(2).stderr_has("no maintenance branch");
     assert_eq!(library.git(&format!("rev-parse {BRANCH}")), commit);
     assert_eq!(library.tags().len(), 2);

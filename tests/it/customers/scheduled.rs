@@ -116,6 +116,11 @@ fn a_rollback_pauses_the_schedule() {
     promote_once(&library);
 
     assert_eq!(library.versions_in("stable"), [""; 0]);
+    library
+        .run("unpause")
+        .ok()
+        .stdout_has("were not paused")
+        .stdout_has("unpause --channel stable");
     library.run("unpause --channel stable").ok();
     promote_once(&library);
     assert_eq!(library.versions_in("stable"), ["1.0.0+1919-1"]);
@@ -150,4 +155,29 @@ fn each_channel_keeps_its_own_number_of_releases() {
     }
     assert_eq!(library.versions_in("nightly"), ["1.0.0+1920-1"]);
     assert_eq!(library.versions_in("stable"), ["1.0.0+1919-1", "1.0.0+1920-1"]);
+}
+
+#[test]
+fn a_promotion_that_has_waited_for_a_release_selects_again() {
+    let library = Library::quick();
+    library.block_builds();
+    library.unblock_builds();
+    library.release("");
+    promote_on_schedule(&library, "0s");
+    library.make_schedules_due();
+    library.block_builds();
+    let mut release = library.start("release", "release --force");
+    library.wait_for_log(2, "the build is blocked", 1);
+
+    let _daemon = library.daemon();
+    wait_until("the promotion waits", || {
+        library.read("daemon.err").contains("waiting for another run")
+    });
+    library.unblock_builds();
+    assert_eq!(release.wait(), Some(0));
+    wait_until("the promotion has ended", || {
+        library.read("daemon.err").contains("into stable has ended")
+    });
+    assert_eq!(outcomes(&library.json("history")), "tiny promoted, tiny released, tiny released");
+    assert_eq!(library.versions_in("stable"), ["1.0.0+1919-1"]);
 }

@@ -95,7 +95,7 @@ fn a_snapshot_of_an_earlier_time_needs_the_files_of_that_time() {
     scratch.run("repo prune --now").ok();
     let at = |time: &str| scratch.run(&format!("repo snapshot old --channel nightly --at {time}"));
     at(&first.to_string()).exits(1).stderr_has("have been deleted");
-    at("2001-01-01T00:00:00Z").exits(1).stderr_has("had no release");
+    at("'2001-01-01 00:00 UTC'").exits(1).stderr_has("had no release");
     at("2999-01-01T00:00:00Z").exits(2).stderr_has("in the future");
 }
 
@@ -157,12 +157,7 @@ fn an_export_has_one_channel_and_nothing_else_with_or_without_a_daemon() {
         let command = format!("repo export --channel stable --out {directory}");
         assert_eq!(scratch.json(&command)["directory"], json!(scratch.path(directory)));
         assert_eq!(fetch_from(&scratch, directory, "stable"), "tool_1_all.deb");
-        scratch
-            .run(&format!(
-                "repo verify file://{} --channel stable",
-                scratch.path(directory).display()
-            ))
-            .ok();
+        scratch.run(&format!("repo verify file://{}", scratch.path(directory).display())).ok();
         let contents = scratch.sh(&format!("find {directory}; find {directory} -type f ! -name '*.deb' | xargs zcat -f | tr -cd '[:print:]'"));
         assert!(contents.contains("other_1.0"));
         for secret in ["nightly", "unannounced", "tool_2"] {
@@ -171,6 +166,10 @@ fn an_export_has_one_channel_and_nothing_else_with_or_without_a_daemon() {
         scratch.run(&command).exits(2).stderr_has("is not empty");
     };
     check_export("direct");
+    scratch
+        .run("repo export --channel stable --out apt/copy")
+        .exits(2)
+        .stderr_has("inside the repository");
     let _daemon = scratch.start("daemon", "daemon");
     wait_until("the daemon has started", || scratch.read("daemon.err").contains("started with"));
     check_export("through-daemon");

@@ -4,6 +4,7 @@
 use std::path::Path;
 
 use super::{AMD64, AMD64_AND_ARM64, TWO_DISTRIBUTIONS, list, outcomes, text};
+use crate::customers::{BRANCH, MAINTENANCE};
 use crate::notifications::receiver::Receiver;
 use crate::support::distributions::table;
 use crate::support::library::Library;
@@ -193,4 +194,26 @@ fn the_daemon_serves_each_targets_files_and_results() {
     }
     assert!(get("/projects/tiny/releases/1918").contains("debian13/amd64"));
     assert!(get("/").contains(&format!("URIs: http://{address}/apt/debian13")));
+}
+
+#[test]
+fn a_final_release_and_its_hotfix_upgrade_in_a_distribution_and_can_be_bisected() {
+    let library = Library::for_targets(&[("debian12", "'amd64'")]);
+    library.set("project.tiny.version", "prerelease = true");
+    let report = library.release("--final");
+    assert_eq!(report["packages"][0]["version"], "1.0.0-1~debian12");
+    library.run("promote 1.0.0-1~debian12 --to stable").ok();
+    library.run("repo snapshot first --channel stable").ok();
+
+    library.cut_branch("lib", "main", "fix");
+    library.set(MAINTENANCE, "channel = 'stable'");
+    library.push_in("fix", "Add a remark", "echo '/* remark */' >>tiny.h");
+    let hotfix = library.release(&format!("--branch {BRANCH}"));
+    assert_eq!(hotfix["packages"][0]["version"], "1.0.0+1918.1-1~debian12");
+    let upgrade = list(&hotfix["checks"]).iter().find(|check| check["name"] == "upgrade").unwrap();
+    assert_eq!(upgrade["status"], "passed");
+
+    let result =
+        library.json("bisect --good first --bad stable -- '! grep remark /usr/include/tiny.h'");
+    assert_eq!(result["changes"][0]["summary"], "Add a remark");
 }

@@ -1,7 +1,7 @@
 //! Promotes releases from one channel to another, with exactly the same package files.
 
 use anyhow::{Context, Result, ensure};
-use debwright_base::error::{Diagnostic, ResultExt};
+use debwright_base::error::ResultExt;
 use debwright_job::gates::Accept;
 use debwright_model::config::Config;
 use debwright_model::{Channel, Kind, ReleaseId, Report, Run, Trigger};
@@ -41,6 +41,11 @@ pub fn promote(
 ) -> Result<Vec<Report>> {
     promote_for(Trigger::Manual, session, request, confirmed)
 }
+
+/// A scheduled promotion has waited for another run, which has changed what it should take.
+#[derive(Debug, thiserror::Error)]
+#[error("the channels changed while the promotion was waiting")]
+pub(super) struct SelectionChanged;
 
 /// Does the work of [`promote`], either for a person or for the schedule.
 pub(super) fn promote_for(
@@ -84,10 +89,7 @@ pub(super) fn promote_for(
         if journal.pause_of(&Automation::PromotionsInto(request.to.clone()))?.is_some() {
             return Ok(Vec::new());
         }
-        ensure!(
-            promotion.select()?.releases == selected.releases,
-            Diagnostic::transient("the channels changed while the promotion was waiting")
-        );
+        ensure!(promotion.select()?.releases == selected.releases, SelectionChanged);
     }
     if !request.drop_changes {
         fetch_missing_commits(session, &journal, &request.to, &selected.releases)?;
@@ -100,6 +102,11 @@ pub(super) fn promote_for(
     }
     for (operation, accept) in plan.operations.iter_mut().zip(accepts) {
         operation.accept = accept;
+    }
+    if plan.due().next().is_some()
+        && !Repositories::new(session.config).channel_names()?.contains(&request.to)
+    {
+        session.note(format!("this creates the channel {}", request.to));
     }
     operations::execute(session, &journal, plan, trigger)
 }

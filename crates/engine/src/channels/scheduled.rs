@@ -10,7 +10,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::plan::ConfirmedOperation;
-use super::promotion::promote_for;
+use super::promotion::{SelectionChanged, promote_for};
 use super::promotion_plan::Promotion;
 use super::requests::{PromotionRequest, Refusal, Selection};
 use super::soaked;
@@ -33,15 +33,18 @@ pub fn promote(
     let journal = Journal::open(&session.config.state)?;
     let automation = Automation::PromotionsInto(channel.clone());
     let mut reports = Vec::new();
-    if journal.pause_of(&automation)?.is_none()
-        && session.config.scheduled_promotion(channel).is_ok()
-    {
+    if let Some(reason) = journal.pause_of(&automation)? {
+        session.note(format!("{automation} are {reason}"));
+    } else if session.config.scheduled_promotion(channel).is_ok() {
         let request = PromotionRequest::new(Selection::Soaked, channel);
-        reports = match promote_for(Trigger::Schedule, session, &request, None) {
-            Err(error) if !error.is::<Stopped>() => {
-                vec![record_refusal(session, &journal, &request, error)?]
+        reports = loop {
+            match promote_for(Trigger::Schedule, session, &request, None) {
+                Err(error) if error.is::<SelectionChanged>() => session.stop.check()?,
+                Err(error) if !error.is::<Stopped>() => {
+                    break vec![record_refusal(session, &journal, &request, error)?];
+                }
+                result => break result?,
             }
-            result => result?,
         };
     }
     // Until this is written, a daemon that starts catches up on the promotion.

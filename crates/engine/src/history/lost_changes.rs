@@ -12,7 +12,7 @@ use debwright_model::notes::Settings;
 use debwright_model::version::Version;
 use debwright_model::{Channel, ProjectName};
 
-use super::equivalents::{Equivalents, identity_of};
+use super::equivalents::Equivalents;
 use crate::journal::Journal;
 use crate::planning::numbering::differs_only_in_version;
 use crate::planning::plan::Plan;
@@ -250,7 +250,8 @@ impl<'a> Comparer<'a> {
         let mut lost = Vec::new();
         for commit in changes {
             if !equivalents.contain(&commit)? {
-                let summary = identity_of(&commit, settings).summary;
+                let message = String::from_utf8_lossy(commit.message());
+                let summary = text::line(message.lines().next().unwrap_or_default(), 200);
                 lost.push(format!("{:.10} {summary}", commit.id().to_string()));
             }
         }

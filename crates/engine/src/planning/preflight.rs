@@ -219,6 +219,14 @@ pub(crate) fn try_publish(
         if !is_series && let Some((version, packages)) = same_build {
             names.extend(names_at(&target.name.version(version), packages));
         }
+        let is_outdated = || {
+            let current = repository.current_versions(&project.name)?;
+            anyhow::Ok(
+                current
+                    .iter()
+                    .any(|(channel, current)| *channel == project.channel && current > version),
+            )
+        };
         let increases = repository.check_version_increases(
             &project.name,
             &project.channel,
@@ -227,8 +235,17 @@ pub(crate) fn try_publish(
             &names,
         );
         match increases {
-            Err(error) if project.maintenance_branch.is_some() && error.is::<Refused>() => {
-                return Err(error.hint("once its channel has moved on, a maintenance branch needs a channel of its own"));
+            Err(error)
+                if project.maintenance_branch.is_some()
+                    && error.is::<Refused>()
+                    && is_outdated()? =>
+            {
+                let channel = &project.channel;
+                let message = format!(
+                    "{channel} has moved on to a later version than {} {version}, so its clients would never get this release",
+                    project.name
+                );
+                bail!(Diagnostic::new(message).hint("give the branch a channel of its own"));
             }
             other => other?,
         }

@@ -7,15 +7,17 @@ use debwright_base::error::Diagnostic;
 use debwright_base::text;
 use debwright_model::config::Config;
 use debwright_model::version::Version;
-use debwright_model::{Acceptance, Channel, Contents, ProjectName, RunId};
+use debwright_model::{Acceptance, Channel, Contents, ProjectName, Run, RunId, notes};
 use debwright_repository::Repositories;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::differences::Differences;
 use super::releases::{self, Channels};
+use crate::history::equivalents::Equivalents;
 use crate::history::{contents, mentions};
 use crate::journal::{Journal, ReleasedChange};
+use crate::planning::remotes::source_and_header_mirrors;
 
 /// The most changes to list in each direction.
 const MAX_CHANGES: u32 = 1000;
@@ -30,8 +32,8 @@ pub struct Diff {
     pub to: Side,
     /// The changes that only `to` contains.
     pub gained: ReleaseRange,
-    /// The changes that only `from` contains. There are some if `to` is the older release, or if
-    /// `from` was withdrawn and its commits were removed from the branch.
+    /// The changes that only `from` contains. There are some if `to` is the older release, if
+    /// `from` has a hotfix, or if `from` was withdrawn and its commits were removed from the branch.
     pub lost: ReleaseRange,
     /// The dependencies whose releases differ. `gained` and `lost` include their changes.
     pub needs: Vec<DependencyChange>,
@@ -267,7 +269,38 @@ impl ReleaseRange {
         mentions::index(config, journal, project)?;
         let runs = journal.release_run(project, from)?.zip(journal.release_run(project, to)?);
         let Some((old, new)) = runs else { return Ok((Self::default(), Self::default())) };
-        Ok((Self::read(journal, project, (new, old))?, Self::read(journal, project, (old, new))?))
+        let mut gained = Self::read(journal, project, (new, old))?;
+        let mut lost = Self::read(journal, project, (old, new))?;
+        if !gained.changes.is_empty() && !lost.changes.is_empty() {
+            let old = journal.load(old)?;
+            let new = journal.load(new)?;
+            gained.remove_equivalents(config, &new, &old)?;
+            lost.remove_equivalents(config, &old, &new)?;
+        }
+        Ok((gained, lost))
+    }
+
+    /// Removes the changes of the release `own` that the release `other` has as different commits,
+    /// such as a cherry-picked hotfix.
+    fn remove_equivalents(&mut self, config: &Config, own: &Run, other: &Run) -> Result<()> {
+        let [Some(mirror), _] = source_and_header_mirrors(&config.state, &own.project) else {
+            return Ok(());
+        };
+        let tip = |run: &Run| {
+            run.subject.source_commit.as_ref()?.parse().ok().filter(|&tip| mirror.has(tip))
+        };
+        let Some((own_tip, other_tip)) = tip(own).zip(tip(other)) else { return Ok(()) };
+        let default = notes::Settings::default();
+        let settings = config.projects.get(&own.project).map_or(&default, |project| &project.notes);
+        let mut equivalents = Equivalents::new(&mirror, settings, other_tip, own_tip)?;
+
+        for change in std::mem::take(&mut self.changes) {
+            let commit = change.commit.parse().ok().and_then(|id| mirror.find(id));
+            if !commit.map_or(Ok(false), |commit| equivalents.contain(&commit))? {
+                self.changes.push(change);
+            }
+        }
+        Ok(())
     }
 
     /// Returns all recorded changes that a release contains.

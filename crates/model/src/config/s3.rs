@@ -110,7 +110,10 @@ impl FromStr for Address {
                 .to_file_path()
                 .map(Self::Directory)
                 .map_err(|()| "write an absolute path, as in file:///srv/apt".into()),
-            _ => text.parse().map(Self::Web),
+            Err(_) => {
+                Err("write a URL that begins with https://, http://, s3:// or file://".into())
+            }
+            Ok(_) => text.parse().map(Self::Web),
         }
     }
 }
