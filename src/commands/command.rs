@@ -86,9 +86,9 @@ pub enum Command {
 
     /// Find the first release for which a command fails
     ///
-    /// The command runs as a smoke test on the published packages, so nothing is built. Each release
-    /// is installed with the releases of its dependencies that it was built against. Exit status 0
-    /// means good, 125 skips the release, and any other status means bad.
+    /// The command runs as a smoke test on the published packages, so nothing is built. Each
+    /// release is installed with the releases of its dependencies that it was built against. Exit
+    /// status 0 means good, 125 skips the release, and any other status means bad.
     ///
     /// The result is the first bad release, the last good one, and the commits between them.
     Bisect(BisectArgs),

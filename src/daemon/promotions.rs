@@ -72,7 +72,7 @@ impl Promoter<'_> {
                     let count =
                         reports.iter().filter(|report| report.outcome == Outcome::Promoted).count();
                     tracing::info!(
-                        "the scheduled promotion into {channel} has ended: {count} release(s) promoted"
+                        "the scheduled promotion into {channel} has ended: {count} promoted"
                     );
                     return Ok(());
                 }

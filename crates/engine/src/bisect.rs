@@ -211,15 +211,19 @@ impl Tester<'_> {
                 if is_good { "good" } else { "bad" }
             ));
             match (self.test(version)?, is_good) {
-                (Verdict::Good, false) => bail!(
-                    Diagnostic::new(format!("the command succeeds with {version}, so that release is not bad"))
-                ),
-                (Verdict::Bad(_), true) => bail!(
-                    Diagnostic::new(format!("the command fails with {version}, so that release is not good"))
+                (Verdict::Good, false) => bail!(Diagnostic::new(format!(
+                    "{version} is not bad, since the command succeeds"
+                ))),
+                (Verdict::Bad(_), true) => {
+                    bail!(
+                    Diagnostic::new(format!("{version} is not good, since the command fails"))
                         .hint("check the command, or name an older release")
-.hint("the command sees none of your files, except a script that it starts with, such as ./test.sh")
-                ),
-                (Verdict::Skipped(reason), _) => reasons_to_skip.push(format!("{version}: {reason}")),
+.hint("the command sees none of your files, except a script such as ./test.sh")
+                )
+                }
+                (Verdict::Skipped(reason), _) => {
+                    reasons_to_skip.push(format!("{version}: {reason}"));
+                }
                 _ => {}
             }
         }

@@ -29,8 +29,8 @@ pub struct Exported {
     pub bytes: u64,
 }
 
-/// Fails unless the directory is empty or missing, because any file in it would become a part of the
-/// export. It must also be outside the repository, which would publish it.
+/// Fails unless the directory is empty or missing, because any file in it would become a part of
+/// the export. It must also be outside the repository, which would publish it.
 pub fn check_export_directory(directory: &Path, repository: &Path) -> Result<()> {
     let absolute = fs::without_dots(&std::path::absolute(directory)?);
     ensure!(

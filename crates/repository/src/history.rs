@@ -140,8 +140,10 @@ impl History {
             let newest = found.get(project).and_then(|releases| releases.last());
             if current != newest.map(|release| &release.version) {
                 bail!(
-                    Diagnostic::conflict(format!("the files of the release of {project} that was current then have been deleted"))
-                        .hint("choose a later time, or raise `keep` or apt.grace for the future")
+                    Diagnostic::conflict(format!(
+                        "the files of {project} from then have been deleted"
+                    ))
+                    .hint("choose a later time, or raise `keep` or apt.grace for the future")
                 );
             }
         }

@@ -136,8 +136,8 @@ impl Repositories {
         Ok(report)
     }
 
-    /// Returns the channel of the export at a location, for each of its distributions. Returns `None`
-    /// if the location has anything else.
+    /// Returns the channel of the export at a location, for each of its distributions. Returns
+    /// `None` if the location has anything else.
     fn export_at(&self, location: &Location) -> Option<Channels> {
         let listed =
             channel_list::parse(&location.read(channel_list::NAME, channel_list::MAX_SIZE).ok()?);

@@ -92,7 +92,8 @@ impl Repository {
         Ok(channels.flat_map(|suite| self.publications_in(suite)).collect())
     }
 
-    /// Returns the contents of a channel or a snapshot. The listing is empty if the channel is not published.
+    /// Returns the contents of a channel or a snapshot. The listing is empty if the channel is not
+    /// published.
     pub fn listing(&self, channel: &Channel) -> Result<Listing> {
         let suite = self.suite(channel)?;
         let publications = self.publications_in(&suite);

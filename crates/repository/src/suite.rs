@@ -78,8 +78,8 @@ fn directory(root: &Path, channel: &Channel) -> PathBuf {
     root.join(DISTS).join(channel.as_str())
 }
 
-/// Returns the channels and the snapshots that have a head, sorted by name. A symbolic link to a channel is only an
-/// alias, so it is skipped.
+/// Returns the channels and the snapshots that have a head, sorted by name. A symbolic link to a
+/// channel is only an alias, so it is skipped.
 pub(crate) fn published(root: &Path) -> Result<Vec<Channel>> {
     let list = || {
         let mut channels = Vec::new();

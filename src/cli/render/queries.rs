@@ -59,22 +59,41 @@ fn dependency_table(changes: &[DependencyChange]) -> String {
 
 pub fn bisected(bisection: &Bisection, console: &Console) -> Result<Exit> {
     console.warn(&bisection.warnings);
-    console.result(bisection, || {
-let Bisection { project, first_bad, last_good, untested, .. } = bisection;
-let mut text = format!("{BOLD}The first bad release of {project} is {first_bad}.{BOLD:#} The last good release is {last_good}.\n");
-if !untested.is_empty() {
-text += &format!("These releases in between could not be tested, so one of them may be the first: {}.\n", untested.iter().join(", "));
-}
-if !bisection.needs.is_empty() { text += &format!("\n{}", dependency_table(&bisection.needs)); }
-if bisection.changes.is_empty() {
-return text + &format!("\nNo commit is recorded between them. `debwright diff {last_good} {first_bad} --project {project}` shows what else differs.");
-}
-let rows = bisection.changes.iter().map(|change| [change.project.to_string(), format!("{:.10}", change.commit), change.author.clone(), change.summary.clone()]);
-text += &format!("\n{}", table(["PROJECT", "COMMIT", "AUTHOR", "CHANGE"], rows));
-if bisection.more_changes { text += "There are more changes than these."; }
-text
-})?;
+    console.result(bisection, || describe_bisection(bisection))?;
     Ok(Exit::Done)
+}
+
+fn describe_bisection(bisection: &Bisection) -> String {
+    let Bisection { project, first_bad, last_good, untested, .. } = bisection;
+    let mut text = format!(
+        "{BOLD}The first bad release of {project} is {first_bad}.{BOLD:#} The last good release is \
+         {last_good}.\n"
+    );
+    if !untested.is_empty() {
+        text += &format!(
+            "These releases in between could not be tested, so one of them may be the first: {}.\n",
+            untested.iter().join(", ")
+        );
+    }
+    if !bisection.needs.is_empty() {
+        text += &format!("\n{}", dependency_table(&bisection.needs));
+    }
+    if bisection.changes.is_empty() {
+        let command = format!("debwright diff {last_good} {first_bad} --project {project}");
+        return format!(
+            "{text}\nNo commit lies between them. `{command}` shows what else differs."
+        );
+    }
+
+    let rows = bisection.changes.iter().map(|change| {
+        let commit = format!("{:.10}", change.commit);
+        [change.project.to_string(), commit, change.author.clone(), change.summary.clone()]
+    });
+    text += &format!("\n{}", table(["PROJECT", "COMMIT", "AUTHOR", "CHANGE"], rows));
+    if bisection.more_changes {
+        text += "There are more changes than these.";
+    }
+    text
 }
 
 fn package_row(package: &PackageChange) -> [String; 5] {

@@ -35,13 +35,14 @@ pub fn answer(
             console.result(&object, || list(publications) + &list_snapshots(snapshots))?;
         }
         RepoAnswer::Snapshot { snapshot, deleted } => {
-            let Snapshot { name, channel, at, created_at } = snapshot;
-            let object = json!({ "name": name, "channel": channel, "at": at, "created_at": created_at, "deleted": deleted });
-            console.result(&object, || if *deleted { format!("deleted the snapshot {name} of {channel}") } else {
-format!("{name} is a snapshot of {channel} at {}\nNext: give its clients the output of `debwright repo key --channel {name}`.", display::time(*at)) })?;
+            let mut object = json!(snapshot);
+            object["deleted"] = json!(deleted);
+            console.result(&object, || describe_snapshot(snapshot, *deleted))?;
         }
         RepoAnswer::Exported { channel, directory, exported: Exported { packages, bytes } } => {
-            let object = json!({ "channel": channel, "directory": directory, "packages": packages, "bytes": bytes });
+            let object = json!({
+                "channel": channel, "directory": directory, "packages": packages, "bytes": bytes,
+            });
             console.result(&object, || {
                 let packages = counted(*packages, "package");
                 format!(
@@ -146,6 +147,17 @@ fn list(publications: &[Publication]) -> String {
     } else {
         table(["CHANNEL", "PROJECT", "VERSION", "PACKAGES"], publications.iter().map(row))
     }
+}
+
+fn describe_snapshot(Snapshot { name, channel, at, .. }: &Snapshot, deleted: bool) -> String {
+    if deleted {
+        return format!("deleted the snapshot {name} of {channel}");
+    }
+    format!(
+        "{name} is a snapshot of {channel} at {}\n\
+         Next: give its clients the output of `debwright repo key --channel {name}`.",
+        display::time(*at)
+    )
 }
 
 fn list_snapshots(snapshots: &[Snapshot]) -> String {

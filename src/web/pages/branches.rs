@@ -27,7 +27,8 @@ fn block(
     let clock = view.clock(name);
     let version = branch.last_release.as_ref().and_then(|report| report.version.as_ref());
     let last_run = branch.last_run.as_ref().map(|run| {
-        html! { (parts::badge(run.kind, run.outcome)) " " (view.run_link(run.run.unwrap_or_default())) }
+        let link = view.run_link(run.run.unwrap_or_default());
+        html! { (parts::badge(run.kind, run.outcome)) " " (link) }
     });
     let facts = [
         ("Channel", Some(html! { (branch.channel) })),
@@ -39,7 +40,9 @@ fn block(
     Ok(html! {
         div id={ "branch:" (line.key()) } {
             h3.part { "Maintenance branch " code { (branch.name) } }
-            @if let Some(failure) = &branch.failure { (health::failed_release(view, journal, failure)?) }
+            @if let Some(failure) = &branch.failure {
+                (health::failed_release(view, journal, failure)?)
+            }
             @if let Some(reason) = &branch.paused {
                 (parts::notice(html! { strong { "Its automatic releases are " (reason) "." } }))
             }

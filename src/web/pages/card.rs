@@ -78,7 +78,8 @@ impl<'a> Cards<'a> {
                 }
                 div {
                     @if let Some(settings) = settings && !settings.distributions.is_empty() {
-                        (targets::grid(view, settings, journal.last_numbered(&name.main_line())?.as_ref()))
+                        @let last_built = journal.last_numbered(&name.main_line())?;
+                        (targets::grid(view, settings, last_built.as_ref()))
                     }
                 }
                 (self.buttons(project, current)?)

@@ -282,7 +282,10 @@ fn stopped_by_abi_gate(view: &View, preview: &Preview) -> Option<Markup> {
 /// can show the difference if the plan changes in the meantime.
 fn confirmation_form(view: &View, preview: &Preview, sentences: &[String]) -> Result<Markup> {
     let prepared = &preview.prepared;
-    let overrides_a_stop = matches!(&prepared.work, Work::Promotion(request, _) if request.accept_abi_break || request.drop_changes);
+    let overrides_a_stop = match &prepared.work {
+        Work::Promotion(request, _) => request.accept_abi_break || request.drop_changes,
+        _ => false,
+    };
     let is_dangerous = overrides_a_stop
         || matches!(
             prepared.request.action,

@@ -78,7 +78,8 @@ fn snapshot_row(view: &View, change: &SnapshotChange) -> Markup {
     html! {
         li {
             span.what {
-                strong { (snapshot.name) } ": " (snapshot.channel) " on " (clock.absolute(snapshot.at))
+                strong { (snapshot.name) } ": "
+                (snapshot.channel) " on " (clock.absolute(snapshot.at))
             }
             span { (parts::pill(mark, verb)) }
             span { (change.by) }

@@ -96,7 +96,9 @@ fn release_list(
                         li {
                             span {
                                 (view.version_link(name, version))
-                                @if let Some(branch) = &run.branch { span.muted.small { " " (branch) } }
+                                @if let Some(branch) = &run.branch {
+                                    span.muted.small { " " (branch) }
+                                }
                             }
                             span.pills {
                                 @for channel in channels.containing(journal, name, version)? {

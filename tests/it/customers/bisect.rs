@@ -44,8 +44,8 @@ fn the_first_bad_release_is_found_without_a_build_or_a_run() {
         .stdout_has("Prepare 1920");
 
     for (arguments, status, message) in [
-        ("--good 1918 --bad 1924 -- true", 1, "that release is not bad"),
-        ("--good 1918 --bad 1924 -- false", 1, "that release is not good"),
+        ("--good 1918 --bad 1924 -- true", 1, "is not bad"),
+        ("--good 1918 --bad 1924 -- false", 1, "is not good"),
         ("--good 1918 --bad 1924 -- no-such-program", 1, "no-such-program: not found"),
         ("--good 1924 --bad 1918 -- true", 2, "must be older"),
         ("--good 1918 --bad 1924 -- ./missing.sh", 2, "cannot read the script"),
@@ -63,7 +63,11 @@ fn each_release_gets_the_dependencies_that_it_was_built_against() {
         library.json("release --all");
     }
     library.executor("far", "echo job >>jobs; exec \"$@\"");
-    library.write("test.sh", "echo 'int app_call(void); int main() { return app_call() > 102; }' | cc -xc - -lapp && ./a.out");
+    library.write(
+        "test.sh",
+        "echo 'int app_call(void); int main() { return app_call() > 102; }' | cc -xc - -lapp
+         ./a.out",
+    );
 
     let result = library
         .run("--json bisect --project app --good 101 --bad 104 --executor far -- ./test.sh")

@@ -133,5 +133,5 @@ fn a_stack_depends_on_prereleases_and_final_releases_alike() {
     assert_eq!(finals["runs"][1]["needs"][0]["version"], "1.0.0-1");
     library.run("promote 1.0.0 --project app --to stable --with-needs").ok();
     assert_eq!(library.versions_in("stable"), ["1.0.0-1", "1.0.0-1"]);
-    assert_eq!(outcomes(&library.json("release --all")), "bottom unchanged, app unchanged");
+    assert_eq!(outcomes(&library.json("release --all --final")), "bottom unchanged, app unchanged");
 }

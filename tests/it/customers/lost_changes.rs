@@ -3,8 +3,9 @@
 use itertools::Itertools;
 use serde_json::json;
 
-use super::MAINTENANCE;
+use super::{BRANCH, MAINTENANCE};
 use crate::stacks::fixture::{advised_command, text};
+use crate::support::Ran;
 use crate::support::library::Library;
 
 /// Returns a library whose channel `stable` has a hotfix with this message, and the fix's commit.
@@ -132,4 +133,15 @@ fn a_release_into_a_channel_that_has_a_hotfix_stops_too() {
     let refusal = library.run("release").exits(1).stderr_has("Fix a crash").stderr;
     assert_eq!(library.bumps().len(), 1);
     assert_eq!(library.json(&advised_command(&refusal, "release"))["version"], "1.0.0+1919-1");
+}
+
+#[test]
+fn a_hotfix_counts_even_if_its_run_was_killed_just_after_publishing() {
+    let library = Library::with_branch();
+    library.change();
+    library.release("");
+    library.push_fix("Fix a crash");
+    let mut release = library.debwright(&format!("release --branch {BRANCH}"));
+    assert_eq!(Ran::of(release.env("DEBWRIGHT_KILL_AT", "apt-committed")).code, None);
+    library.run("promote 1919 --to stable").exits(1).stderr_has("Fix a crash");
 }

@@ -30,7 +30,8 @@ impl Library {
     /// Starts [`BRANCH`] in a remote, and checks it out in a new clone.
     pub fn cut_branch(&self, remote: &str, start: &str, clone: &str) {
         self.sh(&format!(
-            "git -C {remote}.git branch {BRANCH} {start}; git clone -q -b {BRANCH} {remote}.git {clone}"
+            "git -C {remote}.git branch {BRANCH} {start}
+             git clone -q -b {BRANCH} {remote}.git {clone}"
         ));
     }
 

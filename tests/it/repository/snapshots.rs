@@ -158,7 +158,10 @@ fn an_export_has_one_channel_and_nothing_else_with_or_without_a_daemon() {
         assert_eq!(scratch.json(&command)["directory"], json!(scratch.path(directory)));
         assert_eq!(fetch_from(&scratch, directory, "stable"), "tool_1_all.deb");
         scratch.run(&format!("repo verify file://{}", scratch.path(directory).display())).ok();
-        let contents = scratch.sh(&format!("find {directory}; find {directory} -type f ! -name '*.deb' | xargs zcat -f | tr -cd '[:print:]'"));
+        let contents = scratch.sh(&format!(
+            "find {directory}
+             find {directory} -type f ! -name '*.deb' | xargs zcat -f | tr -cd '[:print:]'"
+        ));
         assert!(contents.contains("other_1.0"));
         for secret in ["nightly", "unannounced", "tool_2"] {
             assert!(!contents.contains(secret), "{secret} in {contents}");

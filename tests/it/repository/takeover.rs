@@ -50,7 +50,8 @@ fn take_over(script: &str, suite: &str, settings: &str, after: &str) {
 fn aptly_clients_notice_nothing() {
     take_over(
         "aptly repo create old; aptly repo add old tool_1.deb
-         aptly publish repo -batch -gpg-key=$KEY -origin=AMD -distribution=stable -component=rocm old
+         aptly publish repo -batch -gpg-key=$KEY -origin=AMD -distribution=stable \
+             -component=rocm old
          cp -r ~/.aptly/public apt",
         "stable",
         "origin = 'AMD'\n[channel.stable]\nlabel = '. stable'",
@@ -67,6 +68,7 @@ fn reprepro_clients_notice_nothing_even_if_they_use_the_alias_of_a_suite() {
          reprepro -b apt includedeb kite tool_1.deb; reprepro -b apt createsymlinks",
         "stable",
         "origin = 'AMD'\n[channel.kite]\nlabel = ''\nsuite = 'stable'",
-        "$DEBWRIGHT repo add --channel kite $(find old/pool -name '*.deb'); ln -s kite apt/dists/stable",
+        "$DEBWRIGHT repo add --channel kite $(find old/pool -name '*.deb')
+         ln -s kite apt/dists/stable",
     );
 }

@@ -18,21 +18,27 @@ const PROJECTS: [(&str, &[&str]); 3] =
 
 /// Makes `/client` an apt root that has only the C library. `use SUITE` switches its source.
 const CLIENT: &str = r#"
-mkdir -p /client/{etc/apt/{apt.conf,preferences,sources.list}.d,var/{lib/{dpkg,apt/lists},cache/apt,log/apt}}
+mkdir -p /client/etc/apt/{apt.conf,preferences,sources.list}.d
+mkdir -p /client/var/{lib/{dpkg,apt/lists},cache/apt,log/apt}
+fields='Maintainer: Debian\nDescription: stand-in'
 [ -e /client/var/lib/dpkg/status ] ||
-    printf 'Package: %s\nStatus: install ok installed\nVersion: 99\nArchitecture: all\nMaintainer: x\nDescription: x\n\n' \
-        libc6 libc6-dev >/client/var/lib/dpkg/status
+    printf 'Package: %s\nStatus: install ok installed\nVersion: 99\nArchitecture: all\n%b\n\n' \
+        libc6 "$fields" libc6-dev "$fields" \
+        >/client/var/lib/dpkg/status
 echo 'Dir "/client/"; Dir::State::status "/client/var/lib/dpkg/status"; APT::Sandbox::User "root";
       APT::Update::Error-Mode "any"; APT::Get::Assume-Yes "true"; Dpkg::Use-Pty "false";
       DPkg::Options { "--root=/client"; "--force-unsafe-io"; };' >/client/apt.conf
 export APT_CONFIG=/client/apt.conf
-use() { debwright repo key --channel $1 >/client/etc/apt/sources.list.d/team.sources; apt-get -q update >&2; }
+use() {
+    debwright repo key --channel $1 >/client/etc/apt/sources.list.d/team.sources
+    apt-get -q update >&2
+}
 "#;
 
 struct Year {
     machine: Machine,
-    /// The first day, counted from the epoch. It is a Monday more than a year ago, so that apt accepts
-    /// every date.
+    /// The first day, counted from the epoch. It is a Monday more than a year ago, so that apt
+    /// accepts every date.
     start: i64,
     /// The number of Monday mornings that have passed.
     week: i64,
@@ -44,7 +50,12 @@ impl Year {
     fn start() -> Self {
         let machine = Machine::with_package();
         let library = &machine.library;
-        library.write("config.toml", "[channel.nightly]\nkeep = 40\n[channel.stable]\npromote = { from = 'nightly', schedule = '0 9 * * 1', soak = '3d' }\n");
+        library.write(
+            "config.toml",
+            "[channel.nightly]\nkeep = 40
+             [channel.stable]
+             promote = { from = 'nightly', schedule = '0 9 * * 1', soak = '3d' }\n",
+        );
         for (name, needs) in PROJECTS {
             add_library(library, name, needs);
             let links: String = needs.iter().flat_map(|name| ["-l", name]).collect();
@@ -71,13 +82,13 @@ impl Year {
         let start = long_ago - long_ago % 7 - THURSDAY;
         let year = Self { machine, start, week: 0, installed: Vec::new() };
         year.set_clock(0, 12);
-        year.machine.sh(
-            "install -m 644 /mnt/libfaketimeMT.so.1 /usr/local/lib; cp /mnt/config.toml /etc/debwright
-             mkdir /etc/systemd/system/debwright.service.d; cd /etc/systemd/system/debwright.service.d
+        year.machine.sh("install -m 644 /mnt/libfaketimeMT.so.1 /usr/local/lib
+             cp /mnt/config.toml /etc/debwright
+             mkdir /etc/systemd/system/debwright.service.d; cd $_
              printf '%s\\n' '[Service]' 'Environment=LD_PRELOAD=/usr/local/lib/libfaketimeMT.so.1' \
-                 'Environment=FAKETIME_NO_CACHE=1 NO_FAKE_STAT=1 FAKETIME_DONT_FAKE_MONOTONIC=1' >clock.conf
-             systemctl daemon-reload; systemctl restart debwright",
-        );
+                 'Environment=FAKETIME_NO_CACHE=1 NO_FAKE_STAT=1' \
+                 'Environment=FAKETIME_DONT_FAKE_MONOTONIC=1' >clock.conf
+             systemctl daemon-reload; systemctl restart debwright");
         year
     }
 
@@ -126,7 +137,8 @@ impl Year {
     /// Runs a script in a clone of a branch, and pushes the result as a commit.
     fn push(&self, project: &str, branch: &str, message: &str, script: &str) {
         self.machine.sh(&format!(
-            "cd /tmp; rm -rf clone; git() {{ runuser -u debwright -- git -c user.name=Dev -c user.email=dev@example.com \"$@\"; }}
+            "cd /tmp; rm -rf clone; identity='-c user.name=Dev -c user.email=dev@example.com'
+             git() {{ runuser -u debwright -- git $identity \"$@\"; }}
              git clone -qb {branch} ~debwright/{project}.git clone; cd clone; {script}
              git add -A; git commit -qm '{message}'; git push -q"
         ));
@@ -170,7 +182,8 @@ impl Year {
     fn on_client(&self, script: &str) -> Vec<Version> {
         let versions = self.machine.sh(&format!(
             r#"{CLIENT} ({script}) >&2
-               cd /client/usr/lib/*-linux-*; test -z "$(LD_LIBRARY_PATH=. ldd -r libtop.so.1 2>&1 | grep -E 'not found|undefined')"
+               cd /client/usr/lib/*-linux-*; export LD_LIBRARY_PATH=.
+               test -z "$(ldd -r libtop.so.1 2>&1 | grep -E 'not found|undefined')"
                dpkg-query --root=/client -Wf '${{Version}}\n' libbottom1 libmiddle1 libtop1"#
         ));
         versions.lines().map(|version| version.parse().unwrap()).collect()

@@ -46,7 +46,8 @@ fn releases_from_journal_format_4_are_searched_after_the_upgrade() {
             DROP INDEX unsearched_releases; ALTER TABLE releases DROP COLUMN is_searched;
             DROP INDEX actions_by_form; ALTER TABLE actions DROP COLUMN form;
             ALTER TABLE actions DROP COLUMN hints;
-            DROP TABLE snapshot_changes; DROP INDEX maintenance_runs; DROP INDEX releases_by_version;
+            DROP TABLE snapshot_changes; DROP INDEX maintenance_runs;
+            DROP INDEX releases_by_version;
             DROP INDEX one_open_release; CREATE INDEX one_open_release ON runs (project);
             DROP INDEX releases_by_project; CREATE INDEX releases_by_project ON releases (project);
             DROP VIEW published; CREATE VIEW published AS SELECT 1;

@@ -10,7 +10,7 @@ use debwright_model::config::source::Branch;
 use debwright_model::config::{Config, Project};
 use debwright_model::notes::Settings;
 use debwright_model::version::Version;
-use debwright_model::{Channel, ProjectName};
+use debwright_model::{Channel, ProjectName, Run};
 
 use super::equivalents::Equivalents;
 use crate::journal::Journal;
@@ -176,16 +176,15 @@ impl<'a> Comparer<'a> {
     /// Looks a release up in the journal, or else in the tags.
     fn origin(&self, version: &Version) -> Result<Option<Origin>> {
         let before = |bump: Option<Oid>| self.header.as_ref()?.find(bump?)?.first_parent();
-        if let Some(run) = self.journal.release_run(self.name, version)? {
-            let run = self.journal.load(run)?;
-            if let Some(source) = &run.subject.source_commit {
-                let bump = run.subject.commit.and_then(|id| id.parse().ok());
-                return Ok(Some(Origin {
-                    source: source.parse()?,
-                    header: before(bump),
-                    branch: run.branch,
-                }));
-            }
+        let of_run = |run: Run| {
+            let bump = run.subject.commit.and_then(|id| id.parse().ok());
+            let source = run.subject.source_commit?.parse().ok()?;
+            Some(Origin { source, header: before(bump), branch: run.branch })
+        };
+        if let Some(run) = self.journal.release_run(self.name, version)?
+            && let Some(origin) = of_run(self.journal.load(run)?)
+        {
+            return Ok(Some(origin));
         }
         for mirror in self.header.iter().chain(&self.source) {
             if let Some(RecordedRelease { source: Some(source), commit, branch, .. }) =
@@ -194,7 +193,8 @@ impl<'a> Comparer<'a> {
                 return Ok(Some(Origin { source, header: before(commit), branch }));
             }
         }
-        Ok(None)
+        // A run that was killed just after publishing has recorded neither the release nor its tag.
+        Ok(self.journal.last_run_with_version(self.name, version)?.and_then(of_run))
     }
 
     fn has(&self, origin: &Origin) -> bool {

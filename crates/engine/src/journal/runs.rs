@@ -3,6 +3,7 @@
 use anyhow::{Context, Result};
 use debwright_base::choice;
 use debwright_base::error::Diagnostic;
+use debwright_model::version::Version;
 use debwright_model::{
     Artifact, ArtifactKind, Channel, Kind, ProjectName, ReleaseLine, Run, RunId, Step, TargetName,
     TargetRun,
@@ -98,6 +99,17 @@ impl Journal {
     /// Returns the line's open release. A line has at most one.
     pub fn open_release(&self, line: &ReleaseLine) -> Result<Option<Run>> {
         Ok(self.open_releases(&line.project)?.into_iter().find(|run| run.branch == line.branch))
+    }
+
+    /// Returns the newest release run that has planned this version, whatever its outcome.
+    pub(crate) fn last_run_with_version(
+        &self,
+        project: &ProjectName,
+        version: &Version,
+    ) -> Result<Option<Run>> {
+        let filter = "project = ? AND kind = 'release' AND json_valid(report)
+            AND report ->> 'version' = ? ORDER BY id DESC LIMIT 1";
+        Ok(self.select(filter, [project.as_str(), &version.to_string()])?.pop())
     }
 
     /// Returns the open releases of all of the project's lines.

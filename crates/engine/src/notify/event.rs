@@ -28,7 +28,8 @@ pub(crate) struct Event {
     pub data: Data,
 }
 
-/// The subject of an event: a run, a snapshot, missed scheduled runs, a signing key or a test message.
+/// The subject of an event: a run, a snapshot, missed scheduled runs, a signing key or a test
+/// message.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum Data {

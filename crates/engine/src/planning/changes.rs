@@ -245,8 +245,8 @@ impl Changes<'_> {
         Ok(releases.into_iter().max_by(|a, b| a.version.cmp(&b.version)))
     }
 
-    /// Collects the release notes for all changes that are new to the channel's clients. The notes of a
-    /// final version cover everything since the previous final release.
+    /// Collects the release notes for all changes that are new to the channel's clients. The notes
+    /// of a final version cover everything since the previous final release.
     pub fn notes(
         &self,
         listing: &Listing,

@@ -242,7 +242,8 @@ pub(crate) fn try_publish(
             {
                 let channel = &project.channel;
                 let message = format!(
-                    "{channel} has moved on to a later version than {} {version}, so its clients would never get this release",
+                    "{channel} has moved on to a later version than {} {version}, so its clients \
+                     would never get this release",
                     project.name
                 );
                 bail!(Diagnostic::new(message).hint("give the branch a channel of its own"));

@@ -33,7 +33,8 @@ pub struct Diff {
     /// The changes that only `to` contains.
     pub gained: ReleaseRange,
     /// The changes that only `from` contains. There are some if `to` is the older release, if
-    /// `from` has a hotfix, or if `from` was withdrawn and its commits were removed from the branch.
+    /// `from` has a hotfix, or if `from` was withdrawn and its commits were removed from the
+    /// branch.
     pub lost: ReleaseRange,
     /// The dependencies whose releases differ. `gained` and `lost` include their changes.
     pub needs: Vec<DependencyChange>,

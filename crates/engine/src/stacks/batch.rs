@@ -9,11 +9,13 @@ use debwright_base::lock::Lock;
 use debwright_base::parallel;
 use debwright_base::stop::Stopped;
 use debwright_model::config::{Config, Project};
+use debwright_model::version::{Number, NumberRequest};
 use debwright_model::{Ending, Failure, Outcome, Report, Run, Step, Trigger};
 
 use super::rebuilds;
 use super::scheduler::{ExternalState, StackScheduler};
 use crate::journal::{Journal, Request};
+use crate::queries::releases;
 use crate::release::options::Options;
 use crate::release::{self, local};
 use crate::session::Session;
@@ -59,6 +61,7 @@ pub fn release_all(
             Ok(ExternalState::Clear)
         })?;
         session.for_project(&project.name, |session| {
+            let options = unless_already_final(session, project, options)?;
             release::release(session, project, options, accept_abi_break)
         })
     };
@@ -76,6 +79,21 @@ pub fn release_all(
     }
     rebuilds::finish_published(session);
     reports.into_iter().map(|report| rebuilds::refreshed(session, report)).collect()
+}
+
+/// Turns a request for a final release into an ordinary one if the project has not changed since
+/// its final release. Repeating `release --all --final` then finishes the batch without a failure.
+fn unless_already_final(session: Session, project: &Project, options: Options) -> Result<Options> {
+    if !options.number_request.is_final {
+        return Ok(options);
+    }
+    let current = releases::current(session.config, &project.name)?;
+    if current.get(&project.channel).is_none_or(|version| Number::of(version).is_some()) {
+        return Ok(options);
+    }
+    let ordinary = Options { number_request: NumberRequest::default(), ..options };
+    let (planned, _) = local::dry_run(session, project, ordinary)?;
+    Ok(if planned.outcome == Outcome::Unchanged { ordinary } else { options })
 }
 
 /// Reports what a batch release would do. A project is planned whenever one of its dependencies is,

@@ -26,8 +26,9 @@ pub struct Apt {
     ///
     /// Default: `apt` in the state directory.
     pub dir: Option<LocalPath>,
-    /// The start of the keyring package's name, `NAME-archive-keyring`, and the default of `origin`.
-    /// It has up to 40 lower-case letters, digits and `-`, and starts with a letter or digit.
+    /// The start of the keyring package's name, `NAME-archive-keyring`, and the default of
+    /// `origin`. It has up to 40 lower-case letters, digits and `-`, and starts with a letter or
+    /// digit.
     ///
     /// Choose the name, the origin and the component before the first publication. Every client has
     /// to confirm or follow a change, so a change requires `debwright repo sign --force`.
@@ -51,8 +52,8 @@ pub struct Apt {
     /// Default: the daemon's `/apt` if there is an `[http]` table, and otherwise a `file:` URL.
     pub url: Option<RepositoryUrl>,
     /// How many releases of each project stay published in each channel, at least 1. An older
-    /// release also stays while another package in the channel depends on it. A channel can have its
-    /// own `keep`.
+    /// release also stays while another package in the channel depends on it. A channel can have
+    /// its own `keep`.
     ///
     /// This is also how many runs of each outcome keep their plan, log and packages, for each
     /// project.
@@ -131,7 +132,8 @@ pub struct SigningKey {
 }
 
 checked_string!(
-    /// The default `Origin` and `Label` of the repository, and the start of its keyring package's name.
+    /// The default `Origin` and `Label` of the repository, and the start of its keyring package's
+    /// name.
     RepositoryName,
     check_repository_name
 );

@@ -235,7 +235,7 @@ impl Project {
         ensure!(
             request.build.is_none() || self.maintenance_branch.is_none(),
             Diagnostic::usage(
-                "a maintenance release keeps its build number, so --branch cannot be used with --build"
+                "a maintenance release keeps its build number, so it does not accept --build"
             )
         );
         match request.bump {

@@ -267,8 +267,8 @@ impl BucketSync<'_> {
         Ok(sent)
     }
 
-    /// Removes the deleted snapshots from the bucket, and returns how many files were deleted. Their
-    /// packages and by-hash indexes expire like any others.
+    /// Removes the deleted snapshots from the bucket, and returns how many files were deleted.
+    /// Their packages and by-hash indexes expire like any others.
     fn delete_snapshots(&self) -> Result<usize> {
         for path in &self.survey.deleted_snapshots {
             self.bucket.delete(path).with_context(|| format!("cannot delete {path}"))?;

@@ -41,7 +41,11 @@ pub struct Harness {
 impl Harness {
     pub fn new() -> Self {
         let library = Library::quick();
-        library.push("Install the fixes", r#"mkdir fixes; touch fixes/0; echo 'install -D -m644 -t "$DESTDIR$PREFIX/include/fixes" fixes/*' >>build.sh"#);
+        library.push(
+            "Install the fixes",
+            r#"mkdir fixes; touch fixes/0
+               echo 'install -D -m644 -t "$DESTDIR$PREFIX/include/fixes" fixes/*' >>build.sh"#,
+        );
         library.set("project.tiny.version", "prerelease = true");
         library.set("project.tiny.verify", "abi = 'off'");
         library.set("apt", "keep = 2");
