@@ -12,6 +12,7 @@ const RULES: &str = include_str!("../../../packaging/prometheus-rules.yml");
 fn promtool_accepts_the_metrics_and_they_reflect_the_runs() {
     let site = Site::new();
     site.set("project.tiny", "schedule = '0 3 29 2 *'");
+    site.set("channel.stable", "promote = { from = 'nightly', schedule = '0 9 29 2 *' }");
     let receiver = TcpListener::bind("127.0.0.1:0").unwrap();
     let webhook = format!("[[webhook]]\nurl = 'http://{}/'\n", receiver.local_addr().unwrap());
     site.append("config.toml", &webhook);
@@ -37,6 +38,7 @@ fn promtool_accepts_the_metrics_and_they_reflect_the_runs() {
         .body_has("debwright_runs{project=\"tiny\",outcome=\"failed\"} 1\n")
         .body_has("debwright_failing{project=\"tiny\"} 1\n")
         .body_has("debwright_paused{project=\"tiny\"} 1\n")
+        .body_has("debwright_promotion_failing{channel=\"stable\"} 0\n")
         .text();
     site.write("metrics.txt", &metrics);
     site.sh("promtool check metrics <metrics.txt");
