@@ -1,19 +1,18 @@
 //! Runs the channels' scheduled promotions, each channel on a thread of its own.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
-use std::time::Instant;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use debwright_base::error::describe;
-use debwright_base::stop::{POLL, Stop, Stopped};
+use debwright_base::parallel::catch_panic;
+use debwright_base::stop::{Stop, Stopped};
 use debwright_engine::channels::scheduled;
 use debwright_engine::session::Session;
 use debwright_model::{Channel, Outcome, Report, Trigger};
 use jiff::Timestamp;
 
 use super::state::{Daemon, locked};
-use super::workers::{RETRY_DELAYS, should_retry};
+use super::workers::{RETRY_DELAYS, should_retry, wait_for_retry};
 
 impl Daemon {
     /// Queues the promotion that has come due. Promotions that pile up merge into one.
@@ -63,8 +62,7 @@ impl Promoter<'_> {
         let channel = self.channel;
         let mut delays = RETRY_DELAYS.into_iter();
         loop {
-            let result = catch_unwind(AssertUnwindSafe(|| self.promote(scheduled_at)))
-                .unwrap_or_else(|_| Err(anyhow!("debwright panicked")));
+            let result = catch_panic(|| self.promote(scheduled_at));
             self.stop.check()?;
             self.daemon.wake_dispatcher();
             match result {
@@ -85,13 +83,10 @@ impl Promoter<'_> {
 
             let Some(delay) = delays.next() else { return Ok(()) };
             tracing::warn!("trying the promotion into {channel} again in {delay} s");
-            let started = Instant::now();
-            while started.elapsed().as_secs() < delay {
-                self.stop.sleep(POLL)?;
-                // The next scheduled promotion takes the place of the retry.
-                if matches!(locked(&self.daemon.queues).promotions.get(channel), Some(Some(_))) {
-                    return Ok(());
-                }
+            let is_next_due =
+                || matches!(locked(&self.daemon.queues).promotions.get(channel), Some(Some(_)));
+            if !wait_for_retry(self.stop, delay, is_next_due)? {
+                return Ok(());
             }
         }
     }

@@ -3,12 +3,12 @@
 //! Each release line that has work gets a thread of its own, so that a slow project does not hold
 //! up unrelated projects. The lines of one project take turns through the project's lock.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use debwright_base::error::{ErrorExt, describe};
+use debwright_base::parallel::catch_panic;
 use debwright_base::stop::{POLL, Stop, Stopped};
 use debwright_engine::journal::{Journal, Request};
 use debwright_engine::release::options::Options;
@@ -160,6 +160,22 @@ pub(super) fn should_retry(report: &Report) -> bool {
     is_transient || matches!(report.outcome, Outcome::Running | Outcome::Interrupted)
 }
 
+/// Waits `delay` seconds. Returns `false` as soon as other work has taken the place of the retry.
+pub(super) fn wait_for_retry(
+    stop: &Stop,
+    delay: u64,
+    is_replaced: impl Fn() -> bool,
+) -> Result<bool, Stopped> {
+    let started = Instant::now();
+    while started.elapsed().as_secs() < delay {
+        stop.sleep(POLL)?;
+        if is_replaced() {
+            return Ok(false);
+        }
+    }
+    Ok(true)
+}
+
 /// The thread that runs one line's queued releases.
 struct Worker<'a> {
     daemon: &'a Arc<Daemon>,
@@ -241,8 +257,7 @@ impl Worker<'_> {
         let mut delays = RETRY_DELAYS.into_iter();
         loop {
             self.daemon.set_pending(self.line);
-            let result = catch_unwind(AssertUnwindSafe(|| self.release(options)))
-                .unwrap_or_else(|_| Err(anyhow!("debwright panicked")));
+            let result = catch_panic(|| self.release(options));
             self.stop.check()?;
 
             let is_retryable = match &result {
@@ -270,13 +285,9 @@ impl Worker<'_> {
                 self.daemon.set_idle(self.line);
             }
 
-            let started = Instant::now();
-            while started.elapsed().as_secs() < delay {
-                self.stop.sleep(POLL)?;
-                // A new request runs at once, and takes the place of the retry.
-                if self.merge_into_waiting(options) {
-                    return Ok(());
-                }
+            // A new request runs at once, and takes the place of the retry.
+            if !wait_for_retry(self.stop, delay, || self.merge_into_waiting(options))? {
+                return Ok(());
             }
         }
     }

@@ -1,15 +1,21 @@
 //! Runs independent tasks on several threads.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::thread::{self, ScopedJoinHandle};
 
-use anyhow::Result;
+use anyhow::{Result, anyhow};
 
 use crate::memory;
 
 /// Returns the number of usable processors, given the cgroup's CPU quota and the affinity mask.
 pub fn processors() -> usize {
     thread::available_parallelism().map_or(1, usize::from)
+}
+
+/// Turns a panic of `work` into an error, for a thread that others depend on.
+pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|_| Err(anyhow!("debwright panicked")))
 }
 
 /// Returns how many tasks can run at once if each needs a processor and `memory_each` bytes. The

@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use debwright_base::fs;
+use debwright_base::fs::sync_file_system;
 use debwright_base::lock::Lock;
 use debwright_base::stop::Stop;
 use jiff::Timestamp;
-use nix::unistd::syncfs;
 
 /// The directory in which a generation is created, and to which a generation is moved for removal.
 const WORK: &str = "unfinished";
@@ -76,7 +76,7 @@ impl Generations {
             let latest = list(&self.directory).into_iter().find(|entry| entry.kind == kind);
             let earliest_allowed = latest.map_or(0, |entry| entry.created.as_second() + 1);
             let time = Timestamp::now().as_second().max(earliest_allowed);
-            syncfs(File::open(&work)?)?;
+            sync_file_system(&work)?;
             Ok(std::fs::rename(work.join("root"), self.directory.join(format!("{kind}-{time}")))?)
         });
         let removed = fs::remove_tree(&work);

@@ -75,6 +75,6 @@ impl<'a> Equivalents<'a> {
     }
 }
 
-pub(crate) fn identity_of(commit: &CommitInfo, settings: &Settings) -> ChangeIdentity {
+fn identity_of(commit: &CommitInfo, settings: &Settings) -> ChangeIdentity {
     ChangeIdentity::new(commit.id().to_string(), commit.message(), settings)
 }

@@ -8,7 +8,6 @@ use debwright_base::text;
 use debwright_git::{CommitInfo, Mirror, Oid, Since};
 use debwright_model::config::source::Branch;
 use debwright_model::config::{Config, Project};
-use debwright_model::notes::Settings;
 use debwright_model::version::Version;
 use debwright_model::{Channel, ProjectName, Run};
 
@@ -243,9 +242,7 @@ impl<'a> Comparer<'a> {
             return Ok(Vec::new());
         }
 
-        let default = Settings::default();
-        let settings =
-            self.config.projects.get(self.name).map_or(&default, |project| &project.notes);
+        let settings = self.config.notes_settings(self.name);
         let mut equivalents = Equivalents::new(mirror, settings, new, old)?;
         let mut lost = Vec::new();
         for commit in changes {

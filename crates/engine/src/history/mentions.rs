@@ -35,8 +35,7 @@ pub(crate) fn index(config: &Config, journal: &Journal, project: &ProjectName) -
     if mirrors.is_empty() {
         return Ok(());
     }
-    let default = notes::Settings::default();
-    let settings = config.projects.get(project).map_or(&default, |project| &project.notes);
+    let settings = config.notes_settings(project);
     // Each transaction is short, so that a long history does not block any run.
     for chunk in runs.chunks(100) {
         journal.transaction(|| {

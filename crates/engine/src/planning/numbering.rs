@@ -92,12 +92,10 @@ pub(crate) fn differs_only_in_version(
     old: Oid,
     new: Oid,
 ) -> bool {
-    let Base::File { file, pattern } = &header.base else {
-        return differs_only_in_number(mirror, header, path, old, new);
+    let pattern = match &header.base {
+        Base::File { file, pattern } if **file == *path => pattern,
+        _ => return differs_only_in_number(mirror, header, path, old, new),
     };
-    if **file != *path {
-        return differs_only_in_number(mirror, header, path, old, new);
-    }
     let places = header.locations().filter(|(file, _)| *file == path);
     let masked = |commit| {
         let mut bytes = mirror.file(commit, path, MAX_SIZE).ok()??;

@@ -7,7 +7,7 @@ use debwright_base::error::Diagnostic;
 use debwright_base::text;
 use debwright_model::config::Config;
 use debwright_model::version::Version;
-use debwright_model::{Acceptance, Channel, Contents, ProjectName, Run, RunId, notes};
+use debwright_model::{Acceptance, Channel, Contents, ProjectName, Run, RunId};
 use debwright_repository::Repositories;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
@@ -291,8 +291,7 @@ impl ReleaseRange {
             run.subject.source_commit.as_ref()?.parse().ok().filter(|&tip| mirror.has(tip))
         };
         let Some((own_tip, other_tip)) = tip(own).zip(tip(other)) else { return Ok(()) };
-        let default = notes::Settings::default();
-        let settings = config.projects.get(&own.project).map_or(&default, |project| &project.notes);
+        let settings = config.notes_settings(&own.project);
         let mut equivalents = Equivalents::new(&mirror, settings, other_tip, own_tip)?;
 
         for change in std::mem::take(&mut self.changes) {

@@ -11,7 +11,7 @@ use debwright_model::config::Config;
 use debwright_model::config::source::Branch;
 use debwright_model::notes::Ticket;
 use debwright_model::version::Version;
-use debwright_model::{Channel, Kind, Outcome, ProjectName, ReleaseId, Run, RunId, notes};
+use debwright_model::{Channel, Kind, Outcome, ProjectName, ReleaseId, Run, RunId};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -321,8 +321,7 @@ fn has_copy(config: &Config, release: &Run, branch: Option<&Branch>, commit: &st
     if !mirror.has(tip) {
         return Ok(false);
     }
-    let default = notes::Settings::default();
-    let settings = config.projects.get(&release.project).map_or(&default, |project| &project.notes);
+    let settings = config.notes_settings(&release.project);
     Ok(mirror.reaches(tip, commit.id())?
         || Equivalents::new(&mirror, settings, tip, commit.id())?.contain(&commit)?)
 }

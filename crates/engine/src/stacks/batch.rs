@@ -1,12 +1,11 @@
 //! The batch release, `release --all`. It releases every project once, each after its dependencies.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
-
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use debwright_base::clock::now;
 use debwright_base::error::Diagnostic;
 use debwright_base::lock::Lock;
 use debwright_base::parallel;
+use debwright_base::parallel::catch_panic;
 use debwright_base::stop::Stopped;
 use debwright_model::config::{Config, Project};
 use debwright_model::version::{Number, NumberRequest};
@@ -68,8 +67,7 @@ pub fn release_all(
 
     let reports = parallel::map(&projects, projects.len(), |project| {
         // Without this, the dependants would wait forever after a panic.
-        let result = catch_unwind(AssertUnwindSafe(|| release(project)))
-            .unwrap_or_else(|_| Err(anyhow!("debwright panicked")));
+        let result = catch_panic(|| release(project));
         scheduler.set_idle(&project.name);
         Ok(result.unwrap_or_else(|error| report_without_run(project, &error)))
     })?;

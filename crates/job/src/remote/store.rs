@@ -15,6 +15,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use anyhow::{Context, Result, bail};
 use debwright_base::error::Diagnostic;
 use debwright_base::fs;
+use debwright_base::fs::sync_file_system;
 use debwright_base::lock::{Lock, Wait};
 use debwright_base::stop::Stop;
 use debwright_base::users::user_name;
@@ -22,7 +23,7 @@ use nix::fcntl::AT_FDCWD;
 use nix::sys::stat::{UtimensatFlags, utimensat};
 use nix::sys::statvfs::statvfs;
 use nix::sys::time::TimeSpec;
-use nix::unistd::{Uid, geteuid, syncfs};
+use nix::unistd::{Uid, geteuid};
 
 use super::pruning;
 use super::tree::{self, Entry, Kind};
@@ -202,7 +203,7 @@ impl Store {
         fs::remove_tree(&root)?;
         fs::create_dir(&root, 0o755)?;
         self.write_tree(listing, &root, FileSharing::HardLink, stop)?;
-        syncfs(File::open(&root)?)?;
+        sync_file_system(&root)?;
         fs::remove_tree(&directory)?;
         std::fs::rename(&new.path, &directory)?;
         drop(new);

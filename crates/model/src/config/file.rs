@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU16;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use debwright_base::error::Diagnostic;
@@ -16,7 +17,7 @@ use super::executor::Executor;
 use super::project::Project;
 use super::state::StateDir;
 use super::{apt, http, notify};
-use crate::{Channel, DistributionName, ExecutorName, ProjectName, ReleaseLine, Stack};
+use crate::{Channel, DistributionName, ExecutorName, ProjectName, ReleaseLine, Stack, notes};
 
 /// Unknown keys are errors. A command needs only the tables that it uses.
 #[derive(Debug, Deserialize, schemars::JsonSchema)]
@@ -118,6 +119,13 @@ impl Config {
                 .hint(format!("set `promote` in a [channel.{channel}] table"))
         };
         Ok(promote.ok_or_else(missing)?)
+    }
+
+    /// Returns how a project's commit messages are read. A project that is not in the config gets the
+    /// defaults.
+    pub fn notes_settings(&self, project: &ProjectName) -> &notes::Settings {
+        static DEFAULT: LazyLock<notes::Settings> = LazyLock::new(notes::Settings::default);
+        self.projects.get(project).map_or(&DEFAULT, |project| &project.notes)
     }
 
     /// Returns the settings of a release line, or a usage error if the config has no such line.

@@ -6,7 +6,7 @@ use super::message::{Mentions, Message};
 /// What a commit message says about the change that it describes.
 pub struct ChangeIdentity {
     commit: String,
-    pub summary: String,
+    summary: String,
     tickets: Vec<String>,
     change_id: Option<String>,
     /// The commits that this commit was cherry-picked from. Their ids may be abbreviated.
