@@ -13,6 +13,7 @@ use std::sync::LazyLock;
 use debwright_base::stop::Stop;
 use debwright_deb::Baseline;
 use debwright_deb::format::{Deb, Paragraph};
+use debwright_git::LocalClone;
 use debwright_model::config::verify::Names;
 use debwright_model::notes::{Commit, Notes, Settings};
 use debwright_model::schedule::{CronLine, Zone};
@@ -26,6 +27,30 @@ use debwright_payload::abi::{Description, Headers};
 use debwright_payload::elf::Elf;
 use jiff::tz::TimeZone;
 use jiff::{SignedDuration, Timestamp};
+
+/// Checks the parsers of `init`. The input is used as each of the files that `init` reads.
+pub fn init(input: &[u8]) {
+    const FILES: &str = "CMakeLists.txt meson.build meson_options.txt configure.ac Makefile \
+        README.md version.h lib.pc.in debian/control debian/rules debian/changelog";
+    let directory = tempfile::tempdir().expect("a temporary directory");
+    std::fs::create_dir(directory.path().join("debian")).expect("a writable directory");
+    for file in FILES.split(' ') {
+        std::fs::write(directory.path().join(file), input).expect("a writable directory");
+    }
+    let clone = LocalClone {
+        top: directory.path().to_owned(),
+        origin: None,
+        branch: None,
+        user: None,
+        files: FILES.split(' ').map(Into::into).collect(),
+        tags: String::from_utf8_lossy(input).lines().take(20).map(String::from).collect(),
+        is_shallow: false,
+    };
+    for error in crate::init::parse_all(&clone).into_iter().filter_map(Result::err) {
+        let message = format!("{error:#}");
+        assert!(FILES.split(' ').any(|file| message.contains(file)), "a refusal names the file");
+    }
+}
 
 /// Checks reading and bumping a header. The input is a header that may define `N` and `M`.
 pub fn header(input: &[u8]) {
@@ -283,7 +308,8 @@ mod tests {
             seeds.push(package_with(&seeds[0]));
         }
         let mut random = StdRng::seed_from_u64(1917);
-        for round in 0..1500 {
+        // Each round of `init` writes files and compiles many patterns.
+        for round in 0..if target == "init" { 40 } else { 1500 } {
             let mut input = seeds[round % seeds.len()].clone();
             let mutations = if round < seeds.len() { 0 } else { random.gen_range(1..4) };
             for _ in 0..mutations {
@@ -306,6 +332,11 @@ mod tests {
     #[test]
     fn a_header_is_refused_or_changes_only_in_its_number() {
         check_mutated_seeds("header", header);
+    }
+
+    #[test]
+    fn build_files_are_read_or_refused_by_name() {
+        check_mutated_seeds("init", init);
     }
 
     #[test]

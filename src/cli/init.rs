@@ -7,6 +7,7 @@ use debwright_base::error::{Diagnostic, ErrorKind, ResultExt};
 use debwright_base::fs::write_atomic;
 use debwright_base::stop::Stop;
 use debwright_git::LocalClone;
+use debwright_model::config::package::Packager;
 use serde_json::json;
 
 use super::console::Console;
@@ -21,6 +22,12 @@ pub struct Args {
     /// number, such as `#define BUILD_NUMBER 12`.
     #[arg(long, value_name = "URL")]
     version_url: Option<String>,
+    /// What makes the packages: debwright, debian or cpack
+    ///
+    /// This sets `package.from`. The default is `debian` if the clone has a `debian/` directory, and
+    /// otherwise `debwright`.
+    #[arg(long, value_name = "PACKAGER")]
+    from: Option<Packager>,
 }
 
 pub fn run(args: Args, path: Option<&Path>, console: &Console) -> Result<Exit> {
@@ -37,7 +44,7 @@ pub fn run(args: Args, path: Option<&Path>, console: &Console) -> Result<Exit> {
         .with_kind(ErrorKind::Usage)
         .hint("run `debwright init` in a clone of your library")?;
     let Draft { text, found, to_do, packages } =
-        Draft::of(&clone, args.version_url.as_deref(), &stop)?;
+        Draft::of(&clone, args.version_url.as_deref(), args.from, &stop)?;
     write_atomic(path, text.as_bytes(), 0o640)?;
 
     let result = json!({

@@ -1,5 +1,6 @@
 //! `pack`: packages a staging tree, and does nothing else.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
@@ -52,6 +53,14 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
         Diagnostic::usage(format!("the staging tree {} is not a directory", args.dir.display()))
     );
 
+    ensure!(
+        !config.is_own_packaging(),
+        Diagnostic::usage(format!(
+            "`pack` cannot package a staging tree for a project with `package.from = \"{}\"`",
+            config.from
+        ))
+        .hint("run `debwright build`")
+    );
     let target = TargetName::default();
     let sandbox = Settings::new(
         session.config,
@@ -80,6 +89,7 @@ pub fn run(args: Args, session: Session, console: &Console) -> Result<Exit> {
         dependencies: &UnpackedDependencies::default(),
         has_dependants: session.config.stack.has_dependants(&project.name),
         build_dirs: &[],
+        staged_capabilities: &BTreeMap::new(),
         limits: Some(Limits { sandbox: &sandbox, timeout: project.build.timeout.0 }),
         stop: session.stop,
     };

@@ -4,9 +4,8 @@ use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail};
 use debwright_base::error::Diagnostic;
-use debwright_deb::roots::{self, RootSpec};
+use debwright_deb::roots::{self, LayerContents, RootSpec};
 use debwright_engine::session::Session;
-use debwright_model::config::build::Build;
 use debwright_model::config::{Config, Project};
 use debwright_model::{Architecture, DistributionName, ProjectName, TargetName};
 use debwright_sandbox::no_emulation;
@@ -144,7 +143,7 @@ fn create_base_roots(
     for architecture in [&host].into_iter().chain(foreign) {
         let target = TargetName::new(name, architecture);
         session.note(format!("making the base root of {target}"));
-        let spec = RootSpec::new(session.config, project, &target, suite, &Build::default())
+        let spec = RootSpec::new(session.config, project, &target, suite, LayerContents::default())
             .context("the target has no name")?;
         let path = roots::create(&spec, session.stop, &mut |line| session.note(line))
             .with_context(|| target.to_string())?;

@@ -12,6 +12,7 @@ use debwright_engine::notify::{FlushResult, TestResult};
 use debwright_engine::queries::diff::Diff;
 use debwright_engine::queries::find::SearchResult;
 use debwright_engine::queries::status::{History, RunDetail, Status};
+use debwright_engine::recheck::Rechecked;
 use debwright_engine::release::local::Reproduction;
 use debwright_model::Report;
 use debwright_model::notes::Notes;
@@ -61,6 +62,7 @@ pub enum Answer {
     Compared(Diff),
     Found(SearchResult),
     Bisected(Bisection),
+    Rechecked(Vec<Rechecked>),
     /// The end of `logs`. The log itself has already been sent as progress.
     Logged,
     /// The result of a `repo` command. The change stays in effect even if the sync has failed.

@@ -1,5 +1,6 @@
 //! `check`: tries everything that a release needs, and lists every problem at once.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -8,6 +9,7 @@ use debwright_base::lock::Lock;
 use debwright_engine::journal::Journal;
 use debwright_engine::landing::push::READ_ONLY_HINT;
 use debwright_engine::notify;
+use debwright_engine::planning::preflight::SourceFacts;
 use debwright_engine::planning::remotes::{Remotes, Tips, Upstream};
 use debwright_engine::planning::tags::tag_name;
 use debwright_engine::planning::{numbering, preflight, trial};
@@ -399,5 +401,6 @@ fn build_problems(
     exists: Option<&dyn Fn(&Path) -> bool>,
 ) -> Vec<Diagnostic> {
     let targets: Vec<&Target> = project.targets.iter().collect();
-    preflight::try_targets(session, project, &targets, exists, None).problems
+    let source = exists.map(|exists| SourceFacts { exists, layers: BTreeMap::new() });
+    preflight::try_targets(session, project, &targets, source.as_ref(), None).problems
 }

@@ -93,6 +93,14 @@ pub enum Command {
     /// The result is the first bad release, the last good one, and the commits between them.
     Bisect(BisectArgs),
 
+    /// Test the published releases against today's distribution
+    ///
+    /// This refreshes the distribution's package lists, and runs the checks `install`, `load`,
+    /// `modules` and `smoke` on each channel's current release. Nothing is built or published. The
+    /// exit status is 1 if a check fails. A new failure also sends the event `release.broken`.
+    ///
+    /// The daemon does this by itself when a package that the release uses has changed.
+    Recheck(RecheckArgs),
     /// Print a run's log
     Logs(LogsArgs),
 
@@ -174,7 +182,10 @@ impl Command {
             Self::Release(args) => !args.dry_run,
             // A sync may finish a promotion or a rollback.
             Self::Repo(RepoCommand::Sync | RepoCommand::Snapshot { .. }) => true,
-            other => matches!(other, Self::Cancel(_) | Self::Promote(_) | Self::Rollback(_)),
+            other => matches!(
+                other,
+                Self::Cancel(_) | Self::Promote(_) | Self::Rollback(_) | Self::Recheck(_)
+            ),
         }
     }
 
@@ -378,6 +389,15 @@ pub struct BisectArgs {
     /// sandbox. The script may be up to 64 KiB long.
     #[arg(last = true, required = true, value_name = "COMMAND")]
     pub command: Vec<String>,
+}
+
+#[derive(clap::Args, Serialize, Deserialize)]
+pub struct RecheckArgs {
+    /// Test only this project's releases
+    pub project: Option<String>,
+    /// Test only this channel's releases
+    #[arg(long)]
+    pub channel: Option<Channel>,
 }
 
 #[derive(clap::Args, Serialize, Deserialize)]

@@ -8,7 +8,6 @@ use debwright_engine::channels::requests::{PromotionRequest, RollbackRequest, Se
 use debwright_engine::channels::{promotion, rollback};
 use debwright_engine::driver::cancel;
 use debwright_engine::journal::{Automation, Journal};
-use debwright_engine::notify;
 use debwright_engine::queries::diff::Diff;
 use debwright_engine::queries::find::SearchResult;
 use debwright_engine::queries::status::{History, RunDetail, Status};
@@ -16,6 +15,7 @@ use debwright_engine::release::local;
 use debwright_engine::release::options::Options;
 use debwright_engine::session::Session;
 use debwright_engine::stacks::{batch, rebuilds};
+use debwright_engine::{notify, recheck};
 use debwright_model::Trigger;
 use debwright_model::config::{Config, Project};
 use debwright_model::notes::Notes;
@@ -77,6 +77,11 @@ pub fn execute(command: Command, session: Session) -> Result<Answer> {
             &text.join(" "),
         )?),
         Command::Bisect(args) => Answer::Bisected(run_bisection(&args, session)?),
+        Command::Recheck(args) => Answer::Rechecked(recheck::recheck(
+            session,
+            args.project.as_deref(),
+            args.channel.as_ref(),
+        )?),
         Command::Logs(args) => {
             logs::send(args, session)?;
             Answer::Logged

@@ -4,12 +4,13 @@
 //! and enters the main loop. The loop ticks the `scheduler`, feeds systemd's watchdog, and handles
 //! signals: SIGHUP reloads the config, and SIGTERM or SIGINT stops the daemon.
 //!
-//! Work arrives in three ways:
+//! Work arrives in four ways:
 //!
 //! - Schedules, push hooks and the API's trigger queue a release with [`Daemon::trigger`]. Each
 //!   release line with queued work has a thread in `workers`, which merges the requests, waits for
 //!   the project's `dependencies`, and retries transient failures.
 //! - A channel's schedule queues one of its `promotions`.
+//! - `rechecks` tests the published releases when their distribution has changed.
 //! - A command from the control `socket`, or an operator's action from [`web`], runs on a thread of
 //!   its own in `requests`.
 //!
@@ -22,6 +23,7 @@ mod dependencies;
 mod memory;
 mod observer;
 mod promotions;
+mod rechecks;
 mod requests;
 mod reviews;
 mod scheduler;

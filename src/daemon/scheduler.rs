@@ -15,6 +15,7 @@ use debwright_model::{ReleaseLine, Trigger};
 use debwright_repository::Health;
 use jiff::{SignedDuration, Timestamp};
 
+use super::rechecks::DistributionWatcher;
 use super::reviews::ReviewPoller;
 use super::state::Daemon;
 
@@ -38,6 +39,7 @@ pub struct Scheduler {
     timers: BTreeMap<Automation, Timer>,
     keys_checked: Option<Timestamp>,
     reviews: ReviewPoller,
+    distributions: DistributionWatcher,
 }
 
 /// Tracks one schedule.
@@ -109,7 +111,7 @@ impl Timer {
 }
 
 impl Scheduler {
-    /// Queues the runs that are due, polls the waiting runs, and checks the signing keys.
+    /// Queues the runs that are due, polls the waiting runs, and watches distributions and keys.
     pub fn tick(&mut self, daemon: &Arc<Daemon>, now: Timestamp) {
         let config = daemon.config();
         let previous = self.config.replace(config.clone());
@@ -141,6 +143,10 @@ impl Scheduler {
 
         if let Err(error) = self.reviews.tick(daemon, is_new_config, now) {
             tracing::error!("cannot poll the waiting runs: {}", describe(&error));
+        }
+
+        if let Err(error) = self.distributions.tick(daemon, is_new_config, now) {
+            tracing::error!("cannot watch the distributions: {}", describe(&error));
         }
 
         let next = self.timers.iter().filter_map(|(name, timer)| Some((timer.next?, name))).min();

@@ -1,12 +1,14 @@
 //! Finds a library's description, homepage and licence.
 
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
 
 use debwright_base::text;
 use debwright_deb::is_licence;
 use debwright_git::LocalClone;
 use debwright_model::config::package::Homepage;
 use itertools::Itertools;
+use regex::Regex;
 
 use super::facts::{capture, regex};
 use super::names;
@@ -68,7 +70,7 @@ pub fn introduction(clone: &LocalClone) -> Option<String> {
     without_markup(&readme)
         .split("\n\n")
         .map(|paragraph| paragraph.split_whitespace().join(" "))
-        .filter(|paragraph| !paragraph.is_empty())
+        .filter(|paragraph| !paragraph.is_empty() && !is_licence_text(paragraph))
         .take(3)
         .find(|paragraph| is_descriptive_prose(paragraph))
         .map(|paragraph| text::printable(&paragraph))
@@ -93,6 +95,18 @@ fn is_descriptive_prose(paragraph: &str) -> bool {
         && !paragraph.contains(['<', '|'])
         && !regex("(?i)maintained|deprecated|archived").is_match(paragraph)
         && paragraph.len() < 800
+}
+
+fn is_licence_text(paragraph: &str) -> bool {
+    static PHRASES: LazyLock<Regex> = LazyLock::new(|| {
+        regex(
+            "(?i)^copyright|all rights reserved|spdx-|licen[sc]ed under|under the terms|\
+             permission (is hereby|to use)|redistribution(s of| and use)|is free software|\
+             provided .?as.is|without any warranty|copyright notice|copy of the (gnu|licen)|\
+             required by applicable law|to endorse or promote",
+        )
+    });
+    PHRASES.is_match(paragraph)
 }
 
 /// The homepage from the build files, or else the page of the origin on a public forge.

@@ -1,10 +1,13 @@
 //! Reads an autotools project's `configure.ac` and `Makefile.am` files.
 
+use std::collections::BTreeSet;
 use std::path::Path;
 
+use anyhow::Result;
 use debwright_git::LocalClone;
 
 use super::facts::{BuildFacts, regex};
+use super::limits;
 
 /// Patterns for the names of autoconf macros, each with the packages that those macros require.
 const MACROS: [(&str, &[&str]); 7] = [
@@ -17,9 +20,10 @@ const MACROS: [(&str, &[&str]); 7] = [
     ("GTK_DOC_CHECK", &["gtk-doc-tools"]),
 ];
 
-pub fn read(clone: &LocalClone, dir: &Path) -> BuildFacts {
+pub fn read(clone: &LocalClone, dir: &Path) -> Result<BuildFacts> {
     let mut facts = BuildFacts::default();
-    let text = ["configure.ac", "configure.in"].map(|file| clone.text(&dir.join(file))).concat();
+    let text = limits::read(clone, &dir.join("configure.ac"))?
+        + &limits::read(clone, &dir.join("configure.in"))?;
     // Remove the comments.
     let text = regex(r"(?m)(^\s*#|\bdnl\b).*").replace_all(&text, "");
     if !text.is_empty() {
@@ -40,8 +44,10 @@ pub fn read(clone: &LocalClone, dir: &Path) -> BuildFacts {
             .collect()
     };
     let own_macros = concatenate_files(".m4") + &text;
-    let is_own = |name: &str| regex(&format!(r"AC_DEFUN\w*\(\s*\[?{name}\b")).is_match(&own_macros);
-    if regex(r"\bAX_[A-Z0-9_]+").find_iter(&text).any(|name| !is_own(name.as_str())) {
+    let definition = regex(r"AC_DEFUN\w*\(\s*\[?(\w+)");
+    let defined: BTreeSet<_> =
+        definition.captures_iter(&own_macros).map(|captures| captures[1].to_owned()).collect();
+    if regex(r"\bAX_[A-Z0-9_]+").find_iter(&text).any(|name| !defined.contains(name.as_str())) {
         facts.tools.insert("autoconf-archive");
     }
 
@@ -62,5 +68,5 @@ pub fn read(clone: &LocalClone, dir: &Path) -> BuildFacts {
         facts.tools.insert("texinfo");
     }
     facts.has_tests = regex(r"(?m)^TESTS\s*\+?=").is_match(&makefiles);
-    facts
+    Ok(facts)
 }

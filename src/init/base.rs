@@ -20,14 +20,19 @@ pub enum FoundBase {
     File(PathBuf, String),
 }
 
+// Each setting becomes a pattern that is tried on the whole file, so their number is limited.
+const MAX_SETTINGS: usize = 100;
+const MAX_SETTING_BYTES: usize = 200;
+
 /// Files and patterns for each build system's version declaration, and for plain version files.
-const DECLARED: [(&str, &str); 6] = [
+const DECLARED: [(&str, &str); 7] = [
     ("CMakeLists.txt", r#"(?i)^\s*project\s*\([^)]*?\sVERSION\s+"?([0-9.]+)"#),
     ("meson.build", r"\bproject\s*\([^)]*?\bversion\s*:\s*\x27([0-9][\w.-]*)"),
     ("configure.ac", r"^\s*AC_INIT\([^,]+,\s*\[?([0-9][\w.-]*)\]?\s*[,)]"),
     ("VERSION", r"^\s*v?([0-9]\S*)\s*$"),
     ("VERSION.txt", r"^\s*v?([0-9]\S*)\s*$"),
     ("version.txt", r"^\s*v?([0-9]\S*)\s*$"),
+    ("dkms.conf", r#"^\s*PACKAGE_VERSION="?([0-9][0-9.]*)"?\s*$"#),
 ];
 
 /// Returns the source of the base version, and the version that it gives at present.
@@ -35,14 +40,24 @@ const DECLARED: [(&str, &str); 6] = [
 /// Tags are preferred, unless a file has a higher version. In that case the tags are either not
 /// maintained or are on other branches.
 pub fn find(clone: &LocalClone, dir: &Path, names: &Names) -> Option<(FoundBase, BaseVersion)> {
-    match (in_tags(&clone.tags, names), in_files(clone, dir, names)) {
-        (Some(tag), Some(file)) => {
-            let (_, tag_version) = &tag;
-            let (_, file_version) = &file;
-            Some(if file_version > tag_version { file } else { tag })
-        }
-        (tag, file) => tag.or(file),
-    }
+    let sources = [in_changelog(clone), in_files(clone, dir, names), in_tags(&clone.tags, names)];
+    // The last of equal versions is the maximum.
+    sources.into_iter().flatten().max_by(|(_, a), (_, b)| a.cmp(b))
+}
+
+/// Reads the newest entry of `debian/changelog`.
+fn in_changelog(clone: &LocalClone) -> Option<(FoundBase, BaseVersion)> {
+    let pattern = r"\A(?s:.*?)^[a-z0-9][\w.+-]* \((?:[0-9]+:)?([0-9]+(?:\.[0-9]+){0,3})";
+    read_with(clone, Path::new("debian/changelog"), pattern)
+}
+
+/// Reads the version with a pattern, exactly as a release would.
+fn read_with(clone: &LocalClone, file: &Path, pattern: &str) -> Option<(FoundBase, BaseVersion)> {
+    let bytes = clone.bytes(file)?;
+    let version = Pattern::try_from(pattern.to_owned())
+        .ok()?
+        .version(VersionFile { path: file, bytes: &bytes });
+    Some((FoundBase::File(file.to_owned(), pattern.to_owned()), version.ok()?))
 }
 
 /// A tag that ends in something that looks like a version.
@@ -81,13 +96,7 @@ fn in_tags(tags: &[String], names: &Names) -> Option<(FoundBase, BaseVersion)> {
 ///
 /// A pattern is only returned if a release would be able to read a version with it.
 fn in_files(clone: &LocalClone, dir: &Path, names: &Names) -> Option<(FoundBase, BaseVersion)> {
-    let try_pattern = |file: &Path, pattern: &str| {
-        let bytes = clone.bytes(file)?;
-        let version = Pattern::try_from(pattern.to_owned())
-            .ok()?
-            .version(VersionFile { path: file, bytes: &bytes });
-        Some((FoundBase::File(file.to_owned(), pattern.to_owned()), version.ok()?))
-    };
+    let try_pattern = |file: &Path, pattern: &str| read_with(clone, file, pattern);
     let try_variables = |file: &Path, naming: Naming| {
         let patterns = variable_patterns(&clone.text(file), names, naming);
         patterns.iter().find_map(|pattern| try_pattern(file, pattern))
@@ -130,7 +139,9 @@ fn variable_patterns(text: &str, names: &Names, naming: Naming) -> Vec<String> {
 
     let mut patterns = Vec::new();
     let mut parts = Vec::new();
-    for setting in SETTING.captures_iter(text) {
+    let settings =
+        SETTING.captures_iter(text).filter(|setting| setting[0].len() <= MAX_SETTING_BYTES);
+    for setting in settings.take(MAX_SETTINGS) {
         let upper = setting["name"].to_uppercase();
         let is_part = |word: &&str| ["MAJOR", "MINOR", "PATCH", "MICRO", "RELEASE"].contains(word);
         let is_plain = |word: &&str| {

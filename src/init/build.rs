@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use anyhow::Result;
 use debwright_git::LocalClone;
 use debwright_job::build::BuildSystem;
 use debwright_model::config::build::Build;
+use debwright_model::config::package::Packager;
 
 use super::facts::{BuildFacts, regex};
 use super::names::{self, Names};
@@ -27,7 +29,7 @@ pub fn find(clone: &LocalClone) -> Option<(PathBuf, BuildSystem)> {
         .collect();
     let candidates = directories.into_iter().filter_map(|directory| {
         let exists = |file: &Path| clone.has(&directory.join(file));
-        let system = BuildSystem::detect(&Build::default(), &exists).ok()?;
+        let system = BuildSystem::detect(&Build::default(), Packager::Debwright, &exists).ok()?;
         Some((directory.to_owned(), system))
     });
     candidates.min_by_key(|(directory, system)| {
@@ -35,19 +37,25 @@ pub fn find(clone: &LocalClone) -> Option<(PathBuf, BuildSystem)> {
             BuildSystem::CMake => 0,
             BuildSystem::Meson => 1,
             BuildSystem::Autotools(_) => 2,
-            BuildSystem::Make | BuildSystem::Custom => 3,
+            _ => 3,
         };
         (directory.iter().count(), rank)
     })
 }
 
 /// Reads the build files in `dir` with the reader for their build system.
-pub fn read(clone: &LocalClone, dir: &Path, system: BuildSystem, names: &Names) -> BuildFacts {
+pub fn read(
+    clone: &LocalClone,
+    dir: &Path,
+    system: BuildSystem,
+    names: &Names,
+) -> Result<BuildFacts> {
     match system {
-        BuildSystem::CMake => cmake::read(clone, dir),
+        BuildSystem::CMake | BuildSystem::CPack => cmake::read(clone, dir),
         BuildSystem::Meson => meson::read(clone, dir),
         BuildSystem::Autotools(_) => autotools::read(clone, dir),
         BuildSystem::Make | BuildSystem::Custom => make::read(clone, dir, names),
+        BuildSystem::Debian => Ok(BuildFacts::default()),
     }
 }
 

@@ -1,10 +1,15 @@
 //! Parses CMake commands, and evaluates their conditions.
 
+use std::path::Path;
 use std::sync::LazyLock;
 
+use anyhow::{Result, ensure};
+use debwright_base::text;
+use debwright_git::LocalClone;
 use regex::Regex;
 
 use super::facts::{Truth, regex};
+use super::limits;
 
 /// One invocation of a CMake command.
 pub struct Command {
@@ -14,22 +19,31 @@ pub struct Command {
     pub args: Vec<String>,
 }
 
-/// Splits the text of a CMake file into commands.
-pub fn commands(text: &str) -> Vec<Command> {
+/// Splits a CMake file into commands.
+pub fn commands(clone: &LocalClone, path: &Path) -> Result<Vec<Command>> {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         let bracketed = r"\[=*\[(?s:.*?)\]=*\]";
-        let comment = format!("#{bracketed}|#.*");
+        let comment = format!(r"#{bracketed}|#\[=*\[|#.*");
         let quoted = r#""(?s:\\.|[^"\\])*""#;
         let unquoted = r##"(?:\\.|[^\s()"#])+"##;
-        regex(&format!("{comment}|{bracketed}|{quoted}|[()]|{unquoted}"))
+        regex(&format!(r"{comment}|{bracketed}|{quoted}|[()]|\[=*\[|{unquoted}"))
     });
 
     let mut commands: Vec<Command> = Vec::new();
     let mut depth: usize = 0;
     // The last word outside parentheses, which names the next command.
     let mut word = "";
-    let tokens = TOKEN.find_iter(text).map(|token| token.as_str());
-    for token in tokens.filter(|token| !token.starts_with('#')) {
+    let text = limits::read(clone, path)?;
+    for token in TOKEN.find_iter(&text).map(|token| token.as_str()) {
+        // Looking for the end of each further bracket would take quadratic time.
+        let opening = token.trim_start_matches('#').strip_prefix('[');
+        ensure!(
+            opening.is_none_or(|rest| rest.trim_start_matches('=') != "["),
+            limits::refusal(path, &format!("a {} is not closed", text::cut(token, 20)))
+        );
+        if token.starts_with('#') {
+            continue;
+        }
         match (token, depth, commands.last_mut()) {
             ("(", 0, _) => commands.push(Command { name: word.to_lowercase(), args: Vec::new() }),
             (")", 1, _) => {}
@@ -42,7 +56,7 @@ pub fn commands(text: &str) -> Vec<Command> {
             _ => {}
         }
     }
-    commands
+    Ok(commands)
 }
 
 /// The value of a constant such as `ON`. Returns `None` for any other word, which names a variable.

@@ -4,13 +4,15 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use debwright_base::error::Diagnostic;
+use debwright_base::error::{Diagnostic, ErrorKind, ResultExt};
 use debwright_base::secret::redact;
 use debwright_base::stop::Stop;
 use debwright_deb::{Requirement, needed_epoch, system};
 use debwright_git::{LocalClone, aside_branch};
 use debwright_job::build::BuildSystem;
 use debwright_model::ProjectName;
+use debwright_model::config::build::Build;
+use debwright_model::config::package::Packager;
 use debwright_model::config::source::{is_path, local_path};
 use debwright_model::config::values::Person;
 use debwright_model::version::header::VersionFile;
@@ -18,6 +20,7 @@ use debwright_model::version::{BaseVersion, Number};
 use nix::unistd::{User, gethostname, getuid};
 
 use super::base::{self, FoundBase};
+use super::debian::DebianDirectory;
 use super::facts::BuildFacts;
 use super::names::{self, Names};
 use super::number::{self, FoundHeader};
@@ -41,11 +44,33 @@ impl Draft {
     /// Drafts the config for a clone.
     ///
     /// `version_url` names the repository with the build number's header, if that is not this one.
-    pub fn of(clone: &LocalClone, version_url: Option<&str>, stop: &Stop) -> Result<Self> {
+    /// `packager` overrides the choice of what makes the packages.
+    pub fn of(
+        clone: &LocalClone,
+        version_url: Option<&str>,
+        packager: Option<Packager>,
+        stop: &Stop,
+    ) -> Result<Self> {
         let name = names::project(clone);
+        let debian = match packager {
+            None | Some(Packager::Debian) => DebianDirectory::read(clone)?,
+            Some(_) => None,
+        };
+        let detected = if debian.is_some() { Packager::Debian } else { Packager::Debwright };
+        let packager = packager.unwrap_or(detected);
         let system = build::find(clone);
         let dir = system.as_ref().map_or(Path::new(""), |(dir, _)| dir);
         let names = Names::of(clone, dir);
+        let exists = |path: &Path| clone.has(&dir.join(path));
+        if packager != detected {
+            BuildSystem::detect(&Build::default(), packager, &exists)
+                .with_kind(ErrorKind::Usage)?;
+        }
+        let facts = match (&debian, &system) {
+            (None, Some((dir, system))) => Some(build::read(clone, dir, *system, &names)?),
+            _ => None,
+        };
+        let has_cpack_settings = facts.as_ref().is_some_and(|facts| facts.uses_cpack);
 
         let scratch = tempfile::tempdir()?;
         let version_clone =
@@ -82,24 +107,32 @@ impl Draft {
 
         draft.table(&name, "build");
         let mut toolchain = Toolchain::default();
-        match &system {
-            Some((dir, system)) => {
-                let mut facts = build::read(clone, dir, *system, &names);
+        match (&debian, system.as_ref().zip(facts)) {
+            (Some(debian), _) => draft.write_debian_build(debian),
+            (None, Some(((dir, system), mut facts))) => {
+                if packager == Packager::CPack {
+                    facts.tools.extend(["dpkg-dev", "file"]);
+                }
                 toolchain = Toolchain::find(&mut facts);
                 draft.write_build(clone, dir, *system, facts, &toolchain, stop);
                 draft.write_toolchain(&toolchain);
             }
-            None => {
+            (None, None) => {
                 draft.line("# run = [\"./build.sh\", \"./install.sh \\\"$DESTDIR\\\"\"]");
                 draft.to_do.push("set build.run: no build system was recognised".to_owned());
             }
         }
 
         draft.table(&name, "package");
-        draft.write_package(clone, dir, &name);
+        draft.write_packager(clone, packager);
+        if has_cpack_settings && packager == Packager::Debwright {
+            draft.line("# from = \"cpack\"");
+            draft.found.push("it has CPack settings; to use them, set package.from".to_owned());
+        }
+        draft.write_package(clone, dir, &name, packager);
         draft.write_external(&toolchain);
         if let Some(base) = base {
-            draft.write_epoch(&names, &base, stop);
+            draft.write_epoch(&names, debian.as_ref(), &base, stop);
         }
 
         if toolchain.has_gpu_code {
@@ -285,6 +318,38 @@ impl Draft {
         }
     }
 
+    /// Describes the build of a project with a `debian/` directory, which needs no keys.
+    fn write_debian_build(&mut self, debian: &DebianDirectory) {
+        self.line(
+            "# debian/rules builds the project, and debian/control names the packages for that.",
+        );
+        self.packages = debian.build_packages();
+        if debian.has_unmet_dependency() {
+            self.to_do.push(
+                "install the build packages: sudo apt install fakeroot && sudo apt build-dep ./"
+                    .to_owned(),
+            );
+        }
+    }
+
+    /// Writes `from`, if the project has packaging of its own.
+    fn write_packager(&mut self, clone: &LocalClone, packager: Packager) {
+        let finding = match packager {
+            Packager::Debian => "dpkg-buildpackage makes the packages from debian/",
+            Packager::CPack => "CPack makes the packages, with the project's settings",
+            Packager::Debwright => {
+                if clone.files.iter().any(|file| file.starts_with("debian")) {
+                    let finding = "debian/ is not used; that takes package.from, and the files \
+                        debian/control and debian/rules";
+                    self.found.push(finding.to_owned());
+                }
+                return;
+            }
+        };
+        self.key("from", packager.as_str());
+        self.found.push(format!("{finding}; remove package.from to have debwright make them"));
+    }
+
     /// Writes the keys that expose tools outside the system's directories to the sandbox.
     fn write_toolchain(&mut self, toolchain: &Toolchain) {
         if !toolchain.read_only.is_empty() {
@@ -315,12 +380,21 @@ impl Draft {
         }
     }
 
-    /// Writes `epoch` if the distribution has the same library in a higher version.
-    fn write_epoch(&mut self, names: &Names, base: &BaseVersion, stop: &Stop) {
+    /// Writes `epoch` if the distribution has the same library in a higher version, or if the
+    /// project's changelog has an epoch.
+    fn write_epoch(
+        &mut self,
+        names: &Names,
+        debian: Option<&DebianDirectory>,
+        base: &BaseVersion,
+        stop: &Stop,
+    ) {
+        let own_epoch = debian.and_then(|debian| debian.version.as_ref()?.epoch());
+        let exact_names = debian.map_or(&[][..], |debian| &debian.control.packages);
         let first_version =
-            Number::parse(&format!("{base}+1")).and_then(|number| number.debian(None).ok());
+            Number::parse(&format!("{base}+1")).and_then(|number| number.debian(own_epoch).ok());
         if let Some(version) = first_version
-            && let Some((epoch, package)) = needed_epoch(names.all(), &version, stop)
+            && let Some((epoch, package)) = needed_epoch(names.all(), exact_names, &version, stop)
         {
             self.line(&format!("epoch = {epoch}  # an epoch can never be lowered"));
             self.to_do.push(format!(
@@ -328,6 +402,8 @@ impl Draft {
                  apt would otherwise prefer the distribution's {package}, and an epoch can never \
                  be lowered"
             ));
+        } else if let Some(epoch) = own_epoch {
+            self.line(&format!("epoch = {epoch}  # from debian/changelog"));
         }
     }
 
@@ -345,7 +421,13 @@ impl Draft {
     }
 
     /// Writes the maintainer, description, homepage and licence of the packages.
-    fn write_package(&mut self, clone: &LocalClone, dir: &Path, name: &ProjectName) {
+    fn write_package(
+        &mut self,
+        clone: &LocalClone,
+        dir: &Path,
+        name: &ProjectName,
+        packager: Packager,
+    ) {
         let user = clone.user.clone().filter(|user| user.parse::<Person>().is_ok());
         if user.is_none() {
             self.to_do.push(
@@ -356,7 +438,8 @@ impl Draft {
         self.key("maintainer", user.unwrap_or_else(local_user));
 
         let summary = about::summary(clone, dir);
-        if summary.is_none() {
+        let is_described = packager != Packager::Debwright;
+        if summary.is_none() && !is_described {
             self.to_do.push("write package.description: the build files have none".to_owned());
         }
         let summary = summary.unwrap_or_else(|| format!("{name} library"));
@@ -377,6 +460,7 @@ impl Draft {
                 .to_owned(),
         );
         match about::licences(clone, dir)[..] {
+            [] if is_described => {}
             [] => self.to_do.push("add a licence, or name it in package.license_file".to_owned()),
             [only] => self.key("license_file", &*only.to_string_lossy()),
             _ => self

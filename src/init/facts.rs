@@ -1,9 +1,13 @@
 //! The result of reading a project's build files, and the helpers that all the readers share.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 
+use anyhow::Result;
 use debwright_deb::Requirement;
 use regex::Regex;
+
+use super::limits;
 
 /// What the build files reveal about a default build.
 #[derive(Debug, Default)]
@@ -25,6 +29,8 @@ pub struct BuildFacts {
     pub optional_compilers: BTreeSet<Compiler>,
     /// The libraries that a default build may link, named as for `-l`.
     pub links: BTreeSet<String>,
+    /// Whether the project is certain to set up CPack, and has settings for Debian packages.
+    pub uses_cpack: bool,
 }
 
 /// A compiler for a language other than C and C++.
@@ -50,6 +56,9 @@ impl Compiler {
 impl BuildFacts {
     /// Records a required compiler, library or program. Ignores text that is not a plain name.
     pub fn require(&mut self, name: &str) {
+        // A build may look for a library by the name of its file, such as `libc.so.6`.
+        let file_name = name.split_once(".so").and_then(|(stem, _)| stem.strip_prefix("lib"));
+        let name = file_name.unwrap_or(name);
         let is_plain = name.starts_with(|c: char| c.is_ascii_alphabetic())
             && name.chars().all(|c| c.is_ascii_alphanumeric() || "+-_.".contains(c));
         if let Some(compiler) = Compiler::for_name(name) {
@@ -126,9 +135,10 @@ impl Branches {
         self.0.iter().map(|block| block.current).min().unwrap_or(Truth::Yes)
     }
 
-    /// Enters an `if`.
-    pub fn open(&mut self, condition: Truth) {
+    /// Enters an `if` in `file`.
+    pub fn open(&mut self, condition: Truth, file: &Path) -> Result<()> {
         self.0.push(IfBlock { current: condition, earlier: Truth::No });
+        limits::check_depth(file, self.0.len(), "conditions")
     }
 
     /// Moves to the next branch. For a plain `else`, pass [`Truth::Yes`].

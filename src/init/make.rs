@@ -3,15 +3,17 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use anyhow::Result;
 use debwright_git::LocalClone;
 
 use super::facts::{Branches, BuildFacts, Compiler, Truth, regex};
+use super::limits;
 use super::names::Names;
 
-pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> BuildFacts {
+pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> Result<BuildFacts> {
     let candidates = ["GNUmakefile", "makefile", "Makefile"].map(|name| dir.join(name));
-    let makefile = candidates.iter().find(|file| clone.has(file));
-    let text = makefile.map(|file| clone.text(file)).unwrap_or_default();
+    let makefile = candidates.iter().find(|file| clone.has(file)).unwrap_or(&candidates[0]);
+    let text = limits::read(clone, makefile)?;
 
     let shared_off = regex(r"^((?:\w+_)?SHARED(?:_LIBS?)?)\s*[:?]?=\s*(0|no|false|off)\s*$");
     let modules = regex(r"(?:pkg-config|\$[({]PKG_?CONFIG[)}])((?: +[\w.+-]+)+)");
@@ -26,9 +28,9 @@ pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> BuildFacts {
         match words[..] {
             // Only variables that are set unconditionally count as defined. The others are usually
             // meant for another system, or for the caller to set.
-            ["ifdef", name] => branches.open(variables.contains(name).into()),
-            ["ifndef", name] => branches.open((!variables.contains(name)).into()),
-            ["ifeq" | "ifneq" | "ifdef" | "ifndef", ..] => branches.open(Truth::Maybe),
+            ["ifdef", name] => branches.open(variables.contains(name).into(), makefile)?,
+            ["ifndef", name] => branches.open((!variables.contains(name)).into(), makefile)?,
+            ["ifeq" | "ifneq" | "ifdef" | "ifndef", ..] => branches.open(Truth::Maybe, makefile)?,
             ["else"] => branches.next(Truth::Yes),
             ["else", ..] => branches.next(Truth::Maybe),
             ["endif", ..] => branches.close(),
@@ -73,5 +75,5 @@ pub fn read(clone: &LocalClone, dir: &Path, names: &Names) -> BuildFacts {
 
     // The project's programs and tests link the library itself, which is not a requirement.
     facts.requirements.retain(|requirement| !names.include(&requirement.0));
-    facts
+    Ok(facts)
 }

@@ -4,8 +4,12 @@ use std::path::{Path, PathBuf};
 
 use debwright_git::LocalClone;
 use debwright_model::version::header::VersionFile;
+use itertools::Itertools;
 
 use super::names;
+
+/// Each candidate for a macro costs a pass over its header.
+const MAX_CANDIDATES: usize = 20;
 
 /// A header, with the names of its version macros.
 pub struct FoundHeader {
@@ -54,6 +58,8 @@ fn read_header(clone: &LocalClone, file: &Path) -> Option<FoundHeader> {
         };
         text.split(|c: char| !c.is_ascii_alphanumeric() && c != '_')
             .filter(has_suffix)
+            .unique()
+            .take(MAX_CANDIDATES)
             .find(|word| VersionFile { path: file, bytes: &bytes }.read(word).is_ok())
             .map(str::to_owned)
     };

@@ -28,7 +28,7 @@ fn assert_detects(files: &[(&str, &str)], expected: &Expected) {
 
     let stop = Stop::default();
     let clone = LocalClone::find(&directory.path("lib"), &stop).unwrap();
-    let draft = Draft::of(&clone, None, &stop).unwrap();
+    let draft = Draft::of(&clone, None, None, &stop).unwrap();
 
     let version = format!("the version is {}, from", expected.version);
     assert!(draft.found.iter().any(|finding| finding.contains(&version)), "{:#?}", draft.found);

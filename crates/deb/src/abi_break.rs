@@ -55,9 +55,17 @@ impl AbiBreak {
 /// The code may use those types through another library, so this applies even if the code does not
 /// link the dependency.
 pub(crate) fn exclude_older_dependencies(draft: &mut Draft, dependencies: &UnpackedDependencies) {
-    if draft.tree.elf_files().next().is_none() {
-        return;
+    if draft.tree.elf_files().next().is_some() {
+        draft.breaks.extend(older_dependencies(&draft.depends, dependencies));
     }
+}
+
+/// Returns the entries for such Breaks, unless `depends` already excludes those versions.
+pub(crate) fn older_dependencies(
+    depends: &[String],
+    dependencies: &UnpackedDependencies,
+) -> Vec<String> {
+    let mut breaks = Vec::new();
     for package in dependencies.packages() {
         let Some(since) = AbiBreak::read(&package.deb.control).since else { continue };
         let relation = |operator| Relation {
@@ -65,10 +73,11 @@ pub(crate) fn exclude_older_dependencies(draft: &mut Draft, dependencies: &Unpac
             bound: Some((operator, since.clone())),
         };
         let required = relation(Operator::AtLeast);
-        if !draft.depends.iter().any(|entry| Relation::lenient(entry).implies(&required)) {
-            draft.breaks.push(relation(Operator::Below).to_string());
+        if !depends.iter().any(|entry| Relation::lenient(entry).implies(&required)) {
+            breaks.push(relation(Operator::Below).to_string());
         }
     }
+    breaks
 }
 
 #[cfg(test)]

@@ -12,6 +12,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use crate::abi_break::AbiBreak;
+use crate::carry_over::Transitional;
 use crate::docs;
 use crate::draft::Draft;
 use crate::read::Deb;
@@ -31,6 +32,9 @@ pub struct Baseline {
     pub changelog: String,
     /// The upgrade declarations, by the name of the new package.
     pub(super) upgrades: BTreeMap<String, Upgrade>,
+    /// The empty packages that upgrade the distribution's packages to the release's packages.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(super) transitional: Vec<Transitional>,
 }
 
 impl Baseline {
@@ -43,7 +47,19 @@ impl Baseline {
             .filter_map(|deb| deb.control_file("symbols"))
             .map(|text| String::from_utf8_lossy(text).into_owned())
             .collect();
-        Ok(Self { symbols, changelog, upgrades })
+        Ok(Self { symbols, changelog, upgrades, transitional: Vec::new() })
+    }
+
+    /// Returns the baseline for a project's own packaging, which inherits only the ABI breaks.
+    pub fn of_abi_breaks(debs: &[PathBuf]) -> Result<Self> {
+        let mut baseline = Self::default();
+        for deb in Self::open(debs)? {
+            let abi_break = AbiBreak::read(&deb.control);
+            if !abi_break.is_empty() {
+                baseline.declare_abi_break(&deb.name, &abi_break);
+            }
+        }
+        Ok(baseline)
     }
 
     /// Adds this release's ABI break to the breaks that the package inherits.

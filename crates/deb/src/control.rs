@@ -138,6 +138,8 @@ pub(crate) fn paragraph(
         Role::Programs => "utils",
         Role::Python => "python",
         Role::Meta | Role::SeriesAlias => "metapackages",
+        Role::Dkms | Role::KernelModules => "kernel",
+        Role::Transitional => "oldlibs",
         Role::Debug => "debug",
         Role::Single | Role::Custom if draft.libraries.is_empty() => "misc",
         _ => "libs",
@@ -196,7 +198,8 @@ fn description(request: &Request, draft: &Draft) -> String {
         return format!("debug symbols for {}", draft.name.trim_end_matches("-dbgsym"));
     }
     let own_description = draft.settings.description.as_ref();
-    let text = own_description.unwrap_or(&request.config.description).as_str();
+    let text = own_description.or(request.config.description.as_ref());
+    let text = text.map_or(request.project.as_str(), |text| text.as_str());
     let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\t', "  ");
     let (summary, body) = text.split_once('\n').unwrap_or((&text, ""));
     let mut summary = summary.trim().to_owned();
@@ -212,6 +215,9 @@ fn description(request: &Request, draft: &Draft) -> String {
         Role::Python => (" (Python 3 modules)", "the library's modules for Python 3"),
         Role::Data => (" (common files)", "the library's data and configuration files"),
         Role::Custom => (" (additional files)", "additional files"),
+        Role::Dkms => (" (DKMS module)", "the source of a kernel module, which DKMS builds"),
+        Role::KernelModules => (" (kernel modules)", "kernel modules that are already built"),
+        Role::Transitional => (" (transitional package)", "no files, and can safely be removed"),
         Role::Meta => (" (metapackage)", "no files; it depends on other packages"),
         Role::SeriesAlias => {
             (" (newest series)", "the system's settings for the series that it depends on")

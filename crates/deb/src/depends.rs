@@ -107,13 +107,14 @@ fn by_role(draft: &Draft, drafts: &[Draft]) -> (Vec<String>, Vec<String>) {
     for other in drafts.iter().filter(|other| other.name != draft.name) {
         match (draft.role, other.role) {
             // The version is not exact, so that an older SONAME's package can stay installed.
-            (Role::Runtime | Role::Programs, Role::Data) => {
+            (Role::Runtime | Role::Programs | Role::Dkms | Role::KernelModules, Role::Data) => {
                 depends.push(format!("{} (>= {})", other.name, other.version));
             }
             // Depends would make a cycle, because plugins depend on the library.
             (Role::Runtime, Role::Plugins) => recommends.push(other.name.clone()),
+            (Role::Programs, Role::Plugins) => depends.push(other.exact_relation()),
             // CMake's files fail unless every program and plugin that they list is there.
-            (Role::Development, Role::Runtime | Role::Programs | Role::Plugins) => {
+            (Role::Development, Role::Runtime | Role::Programs | Role::Plugins | Role::Single) => {
                 let has_cmake =
                     || draft.tree.0.keys().any(|path| name_of(path).ends_with(".cmake"));
                 if other.role == Role::Runtime || has_cmake() {

@@ -7,9 +7,11 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use debwright_base::error::Diagnostic;
 use debwright_base::stop::Stop;
+use debwright_model::config::root::PackageSpec;
 use debwright_model::version::Version;
 use serde::{Deserialize, Serialize};
 
+use crate::dependants::{RemovedDependant, Takeover};
 use crate::inventory::Inventory;
 use crate::lists::{HOST_LISTS, ListedPackage, PackageLists};
 use crate::names::{debian_name, guessed_names, soname_package};
@@ -38,6 +40,13 @@ pub trait Archive: Sync {
     /// dependencies. The client has the base root installed, or else nothing. Fails with
     /// [`Unresolved`] if the dependencies cannot be satisfied.
     fn download_for_client(&self, dependencies: &str, has_base_root: bool) -> Result<Vec<PathBuf>>;
+
+    /// Returns the files that a client with the base root needs in order to build modules with this
+    /// package of kernel headers. Fails with [`Unresolved`] if the package cannot be installed.
+    fn download_kernel_headers(&self, package: &PackageSpec) -> Result<Vec<PathBuf>>;
+
+    /// Returns the distribution's packages that apt would remove to install a release.
+    fn removed_dependants(&self, takeover: &Takeover) -> Result<Vec<RemovedDependant>>;
 }
 
 /// apt's explanation of why the requested packages cannot be installed.
@@ -168,9 +177,17 @@ fn epoch_to_outrank<'a>(
 }
 
 /// Returns the epoch that a library with one of these names requires on the host's distribution,
-/// and the package that makes the epoch necessary. `debwright init` uses this.
-pub fn needed_epoch(libraries: &[String], version: &Version, stop: &Stop) -> Option<(u32, String)> {
-    let names: BTreeSet<String> = libraries.iter().flat_map(|name| guessed_names(name)).collect();
+/// and the package that makes the epoch necessary. `packages` are names that are known exactly.
+/// `debwright init` uses this.
+pub fn needed_epoch(
+    libraries: &[String],
+    packages: &[String],
+    version: &Version,
+    stop: &Stop,
+) -> Option<(u32, String)> {
+    let mut names: BTreeSet<String> =
+        libraries.iter().flat_map(|name| guessed_names(name)).collect();
+    names.extend(packages.iter().filter(|name| debian_name(name) == **name).cloned());
     let listed = PackageLists::search(Path::new(HOST_LISTS), &names, None, stop)?;
     let needed = names.iter().filter_map(|name| {
         let (highest, epoch) = epoch_to_outrank(&listed, name, version)?;

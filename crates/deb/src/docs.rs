@@ -32,7 +32,8 @@ pub(crate) fn add(
     warnings: &mut Vec<String>,
 ) -> Result<()> {
     let licence = licence::find(request, drafts, warnings)?;
-    let (changelog, is_first) = changelog(request, earlier);
+    let source = debian_name(request.project.as_str());
+    let (changelog, is_first) = changelog(request, &source, earlier);
     let changelog = gzip(changelog.as_bytes())?;
     let split = request.config.split;
     let has_no_holder = licence.as_deref().is_some_and(|text| !licence::names_holder(text));
@@ -140,7 +141,7 @@ pub(crate) fn changelog_name(version: &Version) -> &'static str {
 }
 
 /// Compresses like `gzip -9n`.
-fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
+pub(crate) fn gzip(bytes: &[u8]) -> Result<Vec<u8>> {
     let builder = flate2::GzBuilder::new().operating_system(3);
     let mut encoder = builder.write(Vec::new(), flate2::Compression::best());
     encoder.write_all(bytes)?;
@@ -198,9 +199,8 @@ pub(crate) fn entries(changelog: &str) -> Vec<(Version, String)> {
 }
 
 /// Returns the changelog, and whether this release is its only entry.
-fn changelog(request: &Request, earlier: &str) -> (String, bool) {
+pub(crate) fn changelog(request: &Request, source: &str, earlier: &str) -> (String, bool) {
     let Request { version, channel, .. } = request;
-    let source = debian_name(request.project.as_str());
     let channel = debian_name(channel.as_str());
     let mut text = format!("{source} ({version}) {channel}; urgency=medium\n\n");
     let clean = |item: &String| item.replace(char::is_control, " ");

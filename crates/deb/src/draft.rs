@@ -6,16 +6,22 @@ use debwright_model::version::Version;
 use debwright_payload::libraries::Library;
 use debwright_payload::tree::Tree;
 
+use crate::integration::Integration;
+
 /// What a package is for. The order of the variants is the order of the packages.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Role {
-    /// The only package, with `split = false`.
+    /// The only package with `split = false`, or the main package of a tree without a library.
     Single,
     Runtime,
     Development,
     Programs,
     Plugins,
     Python,
+    /// The source of a kernel module, which DKMS builds on each client.
+    Dkms,
+    /// Kernel modules that are already compiled.
+    KernelModules,
     Data,
     /// A package that exists because the config's `files` assign files to it.
     Custom,
@@ -24,6 +30,9 @@ pub(crate) enum Role {
     /// The package that gives a package of a series its plain name, as `libgpu1` does for
     /// `libgpu1-6.2`.
     SeriesAlias,
+    /// An empty package with the name of a distribution's package, which it upgrades to the
+    /// release's packages.
+    Transitional,
     Debug,
 }
 
@@ -52,6 +61,7 @@ pub(crate) struct Draft {
     /// Whether the package can be installed for several architectures at once.
     pub coinstallable: bool,
     pub build_ids: Vec<String>,
+    pub integration: Integration,
 }
 
 impl Draft {
@@ -73,6 +83,7 @@ impl Draft {
             development: None,
             coinstallable: false,
             build_ids: Vec::new(),
+            integration: Integration::default(),
         }
     }
 

@@ -13,7 +13,8 @@ use crate::package_file::PackageFile;
 pub const POOL: &str = "pool";
 
 /// The directories in which the package manager keeps its own records.
-pub const STATE_DIRECTORIES: [&str; 3] = ["/var/lib/dpkg", "/var/lib/apt", "/var/lib/ucf"];
+pub const STATE_DIRECTORIES: [&str; 4] =
+    ["/var/lib/dpkg", "/var/lib/apt", "/var/lib/ucf", "/var/lib/dkms"];
 
 /// A command that succeeds if packages can be installed in the root.
 pub const SELF_TEST: &str =
@@ -74,17 +75,20 @@ pub fn write_pool_index<'a>(
 ) -> Result<()> {
     let mut entries = Vec::new();
     for package in packages {
-        let control =
-            String::from_utf8_lossy(package.deb.control_file("control").unwrap_or_default());
-        entries.push(format!(
-            "{}\nFilename: ./{}\nSize: {}\nSHA256: {}\n\n",
-            control.trim_end(),
-            package.path().strip_prefix(pool)?.display(),
-            package.path().metadata()?.len(),
-            fs::sha256(package.path())?
-        ));
+        let entry = index_entry(package, package.path().strip_prefix(pool)?)?;
+        entries.push(format!("{entry}SHA256: {}\n\n", fs::sha256(package.path())?));
     }
     Ok(std::fs::write(pool.join("Packages"), entries.concat())?)
+}
+
+/// Returns an index with which apt can simulate the installation of these packages.
+pub fn index_for_simulation<'a>(packages: impl Iterator<Item = &'a PackageFile>) -> Result<String> {
+    packages.map(|package| Ok(index_entry(package, package.name.as_ref())? + "\n")).collect()
+}
+
+fn index_entry(package: &PackageFile, file: &Path) -> Result<String> {
+    let size = package.path().metadata()?.len();
+    Ok(format!("{}Filename: ./{}\nSize: {size}\n", package.deb.control, file.display()))
 }
 
 /// The part of a failed command's output that explains the failure.

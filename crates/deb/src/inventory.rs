@@ -4,7 +4,7 @@
 //! it to find conflicts.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use debwright_model::PackageInfo;
@@ -43,6 +43,23 @@ impl<'a> Inventory<'a> {
         let downloaded =
             fetched.files.iter().map(|path| PackageFile::open(path)).collect::<Result<_>>()?;
         Ok(Self { distribution, installed, downloaded, failures: fetched.failures, has_lists })
+    }
+
+    /// Returns the content of a package's small text file.
+    pub(crate) fn text(&self, package: &str, path: &Path) -> Result<Option<String>> {
+        const MAX_SIZE: u64 = 1 << 20;
+        let Some(file) = self.downloaded.iter().find(|file| file.name == package) else {
+            return Ok(Database::open(self.distribution.system)?.text(path));
+        };
+        let mut text = None;
+        file.deb.walk(|entry| {
+            let is_small_file = entry.header().entry_type().is_file() && entry.size() <= MAX_SIZE;
+            if is_small_file && normalise(&entry.path()?) == path {
+                text = std::io::read_to_string(entry).ok();
+            }
+            Ok(())
+        })?;
+        Ok(text)
     }
 
     /// Returns the files of each package whose name `is_wanted` accepts.

@@ -13,6 +13,7 @@
 //! - [`PackageFile`] reads a package, and [`Unpacking`] extracts packages into a directory.
 //! - [`system`] reads dpkg's database, and [`Distribution`] searches apt's package lists.
 //! - [`Apt`] runs apt to resolve and download; [`installer`] has the commands that install.
+//! - [`own`] supports a project's own packaging, with `debian/` or CPack.
 //! - [`roots`] creates the Debian and Ubuntu systems in which targets are built and tested.
 //!
 //! Analysis that does not depend on the package format, such as reading ELF files, belongs in
@@ -25,10 +26,12 @@ mod abi_break;
 mod apt;
 mod archive;
 mod baseline;
+mod carry_over;
 mod checkout;
 mod compress;
 mod control;
 mod debug_file;
+mod dependants;
 mod depends;
 mod development;
 mod distribution;
@@ -36,16 +39,20 @@ mod docs;
 mod draft;
 mod identity;
 pub mod installer;
+mod integration;
+pub mod interpreters;
 mod inventory;
 mod ld_conf;
 mod licence;
 mod lists;
 mod member;
 mod names;
+pub mod own;
 mod pack;
 mod package_file;
 mod paragraph;
 mod providers;
+mod python_modules;
 mod read;
 mod relations;
 mod request;
@@ -80,13 +87,14 @@ pub use abi_break::AbiBreak;
 pub use apt::{Apt, AptFailure};
 pub use baseline::Baseline;
 pub use checkout::is_licence;
+pub use dependants::{RemovedDependant, Takeover};
 pub use distribution::{Archive, Distribution, Fetched, Unresolved, needed_epoch};
 pub use identity::Identity;
 pub use inventory::Inventory;
 pub use ld_conf::LAST_CONF_PREFIX;
 pub use lists::{HOST_LISTS, ListedPackage, PackageLists};
 pub use names::likely_names;
-pub use pack::Packing;
+pub use pack::{Packed, Packing};
 pub use package_file::PackageFile;
 pub use providers::Requirement;
 pub use request::{Limits, Request};
@@ -121,6 +129,7 @@ pub fn preflight(
     }
     // The build layer of a named target has its own binutils.
     if config.strips()
+        && !config.is_own_packaging()
         && !target.is_named()
         && let Err(error) = strip::find_objcopy(Architecture::host())
     {

@@ -16,7 +16,11 @@ use debwright_base::stop::Stop;
 use debwright_model::version::{Relation, Version};
 use debwright_payload::tree::{directory_of, name_of};
 use itertools::Itertools;
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
+
+use crate::paragraph::DEPENDS;
+use crate::system;
 
 /// The directory of the host's package lists.
 pub const HOST_LISTS: &str = "/var/lib/apt/lists";
@@ -30,6 +34,8 @@ pub struct ListedPackage {
     pub size: u64,
     pub source: String,
     pub provides: Vec<String>,
+    /// The entries of Depends and Pre-Depends.
+    pub depends: Vec<String>,
 }
 
 impl ListedPackage {
@@ -56,6 +62,41 @@ impl PackageLists {
         cache_file: Option<&Path>,
         stop: &Stop,
     ) -> Option<Vec<ListedPackage>> {
+        Self::search_with(related, directory, names, cache_file, stop)
+    }
+
+    /// Returns the packages that depend on one of the names.
+    pub(crate) fn dependants(
+        directory: &Path,
+        names: &BTreeSet<String>,
+        cache_file: Option<&Path>,
+        stop: &Stop,
+    ) -> Option<Vec<ListedPackage>> {
+        Self::search_with(dependants, directory, names, cache_file, stop)
+    }
+
+    /// Returns a text that changes whenever one of the lists does.
+    pub fn fingerprint(directory: &Path) -> Result<String> {
+        foreign_lists(directory)?
+            .iter()
+            .sorted()
+            .map(|list| Ok(fingerprint(list)? + "\n"))
+            .collect()
+    }
+
+    /// Returns when a list was last downloaded.
+    pub fn last_change(directory: &Path) -> Option<Timestamp> {
+        let lists = foreign_lists(directory).ok()?;
+        lists.iter().filter_map(|list| system::change_time(list)).max()
+    }
+
+    fn search_with(
+        find: fn(&Path, &BTreeSet<String>, &Stop) -> Result<Vec<ListedPackage>>,
+        directory: &Path,
+        names: &BTreeSet<String>,
+        cache_file: Option<&Path>,
+        stop: &Stop,
+    ) -> Option<Vec<ListedPackage>> {
         let stored: Option<Self> =
             cache_file.and_then(|file| serde_json::from_slice(&std::fs::read(file).ok()?).ok());
         let cached = stored.filter(|stored| stored.names == *names).unwrap_or_default();
@@ -65,7 +106,7 @@ impl PackageLists {
             let Ok(fingerprint) = fingerprint(&list) else { continue };
             let result = match cached.found.get(&fingerprint) {
                 Some(packages) => Ok(packages.clone()),
-                None => related(&list, names, stop),
+                None => find(&list, names, stop),
             };
             match result {
                 Ok(packages) => {
@@ -110,6 +151,19 @@ fn related(list: &Path, names: &BTreeSet<String>, stop: &Stop) -> Result<Vec<Lis
     Ok(found)
 }
 
+/// Searches one list for the packages that depend on one of the names. Their other dependencies are
+/// left out.
+fn dependants(list: &Path, names: &BTreeSet<String>, stop: &Stop) -> Result<Vec<ListedPackage>> {
+    let mut found = grep(list, &format!("^(Pre-)?Depends:.* {}([ ,:]|$)", any_of(names)), stop)?;
+    for package in &mut found {
+        package.depends.retain(|entry| {
+            entry.split('|').any(|text| names.contains(Relation::lenient(text).name()))
+        });
+    }
+    found.retain(|package| !package.depends.is_empty());
+    Ok(found)
+}
+
 /// Returns a pattern that matches any of the names. Of the characters in a package name, only `+`
 /// and `.` are special in a pattern.
 fn any_of(names: &BTreeSet<String>) -> String {
@@ -147,6 +201,12 @@ fn parse_entry(paragraph: &str) -> Option<ListedPackage> {
             Some(list) => list.split(',').map(name_in).collect(),
             None => Vec::new(),
         },
+        depends: DEPENDS
+            .into_iter()
+            .filter_map(field)
+            .flat_map(|list| list.split(','))
+            .map(|entry| entry.trim().to_owned())
+            .collect(),
     })
 }
 

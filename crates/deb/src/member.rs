@@ -31,7 +31,7 @@ pub(crate) type TarEntry<'a> = tar::Entry<'a, Box<dyn Read>>;
 pub(super) struct Member {
     pub name: String,
     offset: u64,
-    size: u64,
+    pub size: u64,
 }
 
 /// Lists an archive's members, and checks that the file contains each of them completely.

@@ -7,13 +7,14 @@ use anyhow::{Context, Result, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_base::fs;
 use debwright_model::{Architecture, Artifact};
+use tempfile::TempDir;
 
 use crate::baseline::Baseline;
 use crate::draft::Draft;
 use crate::identity::Identity;
 use crate::request::Request;
 use crate::staged::Staged;
-use crate::{archive, depends, docs, ld_conf, runtime, series, split, strip, symbols};
+use crate::{archive, depends, docs, integration, ld_conf, runtime, series, split, strip, symbols};
 
 /// The result of packaging.
 pub struct Packed {
@@ -37,11 +38,14 @@ impl<'a> Packing<'a> {
         let mut warnings = Vec::new();
         refuse_output_in_staging(request)?;
         let staged = Staged::read(request, &mut warnings)?;
-        split::check_file_names(&staged.tree)?;
+        for tree in staged.modules.iter().map(|(_, files)| files).chain([&staged.tree]) {
+            split::check_file_names(tree)?;
+        }
         let architecture = staged.architecture;
         let internal_references = staged.internal_references.clone();
         let external_references = staged.external_references.clone();
 
+        let capabilities = integration::capabilities(request, &staged)?;
         let mut drafts = split::split(request, staged, &mut warnings)?;
         series::rename(request, &mut drafts)?;
         ld_conf::configure(request, &mut drafts, architecture, &mut warnings)?;
@@ -53,6 +57,7 @@ impl<'a> Packing<'a> {
             &external_references,
             &mut warnings,
         )?;
+        integration::add(&mut drafts, &capabilities, &mut warnings)?;
         series::relate(&mut drafts);
         Ok(Self { request, architecture, drafts, warnings })
     }
@@ -74,15 +79,13 @@ impl<'a> Packing<'a> {
     /// Adds the documents, strips the binaries and writes the packages to the output directory.
     pub fn write(self, baseline: &Baseline) -> Result<Packed> {
         let Self { request, architecture, mut drafts, mut warnings } = self;
+        for draft in &mut drafts {
+            baseline.carry_over_into(draft, &mut warnings);
+        }
+        drafts.extend(baseline.transitional_drafts());
         docs::add(request, &baseline.changelog, &mut drafts, &mut warnings)?;
 
-        fs::create_dir(request.out, 0o755)?;
-        // The work directory is inside the output directory, because /tmp may be in memory and a
-        // rename cannot cross file systems.
-        let work = tempfile::Builder::new()
-            .prefix(fs::TEMP_PREFIX)
-            .tempdir_in(request.out)
-            .with_context(|| format!("cannot write to {}", request.out.display()))?;
+        let work = work_directory(request)?;
         if request.config.strips() {
             strip::strip(request, &mut drafts, architecture, work.path(), &mut warnings)?;
         }
@@ -91,6 +94,16 @@ impl<'a> Packing<'a> {
         request.stop.check()?;
         Ok(Packed { packages: move_into_place(written, request.out)?, warnings })
     }
+}
+
+/// Creates the directory for unfinished files. It is inside the output directory, because /tmp may
+/// be in memory and a rename cannot cross file systems.
+pub(crate) fn work_directory(request: &Request) -> Result<TempDir> {
+    fs::create_dir(request.out, 0o755)?;
+    tempfile::Builder::new()
+        .prefix(fs::TEMP_PREFIX)
+        .tempdir_in(request.out)
+        .with_context(|| format!("cannot write to {}", request.out.display()))
 }
 
 fn refuse_output_in_staging(request: &Request) -> Result<()> {
@@ -109,7 +122,7 @@ fn refuse_output_in_staging(request: &Request) -> Result<()> {
 }
 
 /// Renames the packages to their final names in `out`. On a failure, none of them is left there.
-fn move_into_place(written: Vec<archive::Written>, out: &Path) -> Result<Vec<Artifact>> {
+pub(crate) fn move_into_place(written: Vec<archive::Written>, out: &Path) -> Result<Vec<Artifact>> {
     // This is the only obstacle that can be detected before an older file has been replaced.
     for (_, artifact) in &written {
         let path = artifact.path.display();

@@ -68,6 +68,25 @@ impl Paragraph {
         self.fields().find(|(field, _)| field.eq_ignore_ascii_case(name)).map(|(_, value)| value)
     }
 
+    /// Replaces a field's value, or adds the field.
+    pub(crate) fn set(&mut self, name: &str, value: impl Into<String>) {
+        match self.0.iter_mut().find(|(field, _)| field.eq_ignore_ascii_case(name)) {
+            Some((_, old)) => *old = value.into(),
+            None => self.0.push((name.to_owned(), value.into())),
+        }
+    }
+
+    /// Appends the entries that a comma-separated field does not have yet.
+    pub(crate) fn extend<'a>(&mut self, name: &str, new: impl IntoIterator<Item = &'a String>) {
+        let fields = [name];
+        let old: Vec<_> = self.entries(&fields).collect();
+        let added = new.into_iter().map(String::as_str).filter(|entry| !old.contains(entry));
+        let added: Vec<_> = added.collect();
+        if !added.is_empty() {
+            self.set(name, [old, added].concat().join(", "));
+        }
+    }
+
     /// Returns a field's value, and fails if the field is missing or empty.
     pub fn require(&self, name: &str) -> Result<&str> {
         let value = self.get(name).filter(|value| !value.is_empty());

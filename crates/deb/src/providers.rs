@@ -35,7 +35,7 @@ const KNOWN: [(&str, &str); 26] = [
     ("uuid", "uuid-dev"),
     ("drm libdrm drm_amdgpu libdrm_amdgpu libdrm_intel libdrm_radeon libdrm_nouveau", "libdrm-dev"),
     ("glib-2.0 gobject-2.0 gio-2.0 gmodule-2.0 gthread-2.0", "libglib2.0-dev"),
-    ("libusb-1.0 usb-1.0", "libusb-1.0-0-dev"),
+    ("libusb libusb-1.0 usb-1.0", "libusb-1.0-0-dev"),
     ("yaml yaml-0.1", "libyaml-dev"),
     ("libpcre2-8", "libpcre2-dev"),
     ("uv libuv", "libuv1-dev"),

@@ -5,7 +5,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs::File;
-use std::io::Read;
+use std::io::{Read, Seek, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -13,6 +13,7 @@ use debwright_base::stop::Stop;
 use debwright_model::version::Version;
 use debwright_payload::tree::normalise;
 
+use crate::docs;
 use crate::member::{self, Member, TarEntry};
 use crate::paragraph::{Paragraph, SERIES};
 
@@ -105,6 +106,54 @@ impl Deb {
         let stream = self.data.decompressed(&self.path).with_context(|| invalid(&self.path))?;
         let damaged = |error| damaged(&self.data, error).context(invalid(&self.path));
         member::walk(stream, damaged, visit)
+    }
+
+    /// Writes a copy of the package with this `control` file. The payload is not unpacked, so its
+    /// owners and modes stay as they are.
+    pub(crate) fn copy_with_control(
+        &self,
+        control: &Paragraph,
+        output: &mut impl Write,
+    ) -> Result<()> {
+        let mut original = File::open(&self.path)?;
+        let members = member::list(&original)?;
+        if *control == self.control {
+            original.rewind()?;
+            std::io::copy(&mut original, output)?;
+            return Ok(());
+        }
+        let mut archive = ar::Builder::new(output);
+        let header = |name: &str, size| {
+            let mut header = ar::Header::new(name.into(), size);
+            header.set_mode(0o100_644);
+            header
+        };
+        for member in members {
+            if member.name.starts_with("control.tar") {
+                let bytes = self.control_archive_with(&member, control)?;
+                archive.append(&header("control.tar.gz", bytes.len() as u64), &bytes[..])?;
+            } else {
+                archive.append(&header(&member.name, member.size), member.raw(&self.path)?)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns the control archive with this `control` file, compressed with gzip.
+    fn control_archive_with(&self, member: &Member, control: &Paragraph) -> Result<Vec<u8>> {
+        let mut archive = tar::Builder::new(Vec::new());
+        let copy = |entry: &mut TarEntry| {
+            let mut header = entry.header().clone();
+            if normalise(&entry.path()?) != Path::new("control") {
+                return Ok(archive.append(&header, entry)?);
+            }
+            let text = control.to_string();
+            header.set_size(text.len() as u64);
+            header.set_cksum();
+            Ok(archive.append(&header, text.as_bytes())?)
+        };
+        member::walk(member.decompressed(&self.path)?, |error| damaged(member, error), copy)?;
+        docs::gzip(&archive.into_inner()?)
     }
 
     /// Whether this package is the alias of a package of a series, as `libgpu1` is for

@@ -1,9 +1,11 @@
 //! The input of packaging.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use debwright_base::stop::Stop;
+use debwright_model::capabilities::Capabilities;
 use debwright_model::config::package::Package;
 use debwright_model::version::Version;
 use debwright_model::{Channel, ProjectName, TargetName};
@@ -39,6 +41,8 @@ pub struct Request<'a> {
     pub has_dependants: bool,
     /// Directories that no RUNPATH may lead into.
     pub build_dirs: &'a [PathBuf],
+    /// The capabilities that the build has asked `setcap` for, by installed path.
+    pub staged_capabilities: &'a BTreeMap<PathBuf, Capabilities>,
     /// The limits for programs that read the staged files. If this is `None`, packaging fails as
     /// soon as it needs such a program.
     pub limits: Option<Limits<'a>>,

@@ -4,13 +4,16 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
+use debwright_base::error::Diagnostic;
 use debwright_payload::python;
 use debwright_payload::references::{Kind, Reference};
+use debwright_payload::tree::is_under_any;
 
 use crate::draft::{Draft, Role};
 use crate::request::Request;
 use crate::system::{self, Database};
+use crate::{interpreters, python_modules};
 
 /// Adds the dependencies that follow from the references in the packages' files.
 ///
@@ -26,7 +29,8 @@ pub(crate) fn add(
     if !request.config.auto_depends {
         return Ok(());
     }
-    add_python(request, drafts, warnings)?;
+    add_python(drafts);
+    python_modules::add(request, drafts, external_references, warnings)?;
     add_interpreters(request, drafts, external_references)
 }
 
@@ -69,7 +73,8 @@ fn add_interpreters(
     }
     let paths: BTreeSet<PathBuf> =
         programs.iter().flat_map(|reference| reference.candidates(&[])).collect();
-    let owners = Database::open(request.system_directory)?.owners(&paths);
+    let database = Database::open(request.system_directory)?;
+    let owners = database.owners(&paths);
     let installed = system::installed(request.system_directory);
 
     for reference in programs {
@@ -82,6 +87,13 @@ fn add_interpreters(
             continue;
         }
         let Some(owner) = candidates.iter().find_map(|path| owners.get(path)?.first()) else {
+            // The program may be a link that the alternatives system has made.
+            let linked_owner = || candidates.iter().find_map(|path| database.owner(path));
+            if let Some(package) = interpreters::package_of(&reference.written) {
+                drafts[user].depends.push(package.to_owned());
+            } else if linked_owner().is_none() {
+                refuse_unknown_interpreter(reference, &drafts[user])?;
+            }
             continue;
         };
         // An interpreter may be in a `-minimal` package, which other packages must not depend on.
@@ -94,8 +106,27 @@ fn add_interpreters(
     Ok(())
 }
 
+/// Fails if a program's interpreter is in no known package, unless the config has dependencies that
+/// may provide it.
+fn refuse_unknown_interpreter(reference: &Reference, user: &Draft) -> Result<()> {
+    ensure!(
+        !is_under_any(&reference.from, &["bin", "sbin", "libexec"])
+            || !user.settings.depends.is_empty(),
+        Diagnostic::new(format!(
+            "{} needs the interpreter {}, which is in no known package",
+            reference.from.display(),
+            reference.written
+        ))
+        .hint(format!(
+            "add the interpreter's package to build.packages, or to the `depends` of {}",
+            user.name
+        ))
+    );
+    Ok(())
+}
+
 /// Makes each package with Python modules depend on a matching version of `python3`.
-fn add_python(request: &Request, drafts: &mut [Draft], warnings: &mut Vec<String>) -> Result<()> {
+fn add_python(drafts: &mut [Draft]) {
     let main_library =
         drafts.first().filter(|draft| draft.role == Role::Runtime).map(Draft::exact_relation);
     for draft in drafts.iter_mut() {
@@ -108,16 +139,7 @@ fn add_python(request: &Request, drafts: &mut [Draft], warnings: &mut Vec<String
         {
             draft.depends.push(library.clone());
         }
-        if Database::open(request.system_directory)?.locate(Path::new("usr/bin/python3")).is_none()
-        {
-            warnings.push(format!(
-                "{} has Python modules, but only recommends python3, because python3 is not \
-                 installed on the build system; install it there",
-                draft.name
-            ));
-            draft.recommends.push("python3".to_owned());
-            continue;
-        }
+
         let minors: BTreeSet<u32> =
             draft.tree.0.keys().filter_map(|path| python::minor_version(path)).collect();
         draft.depends.push("python3".to_owned());
@@ -126,5 +148,4 @@ fn add_python(request: &Request, drafts: &mut [Draft], warnings: &mut Vec<String
             draft.depends.push(format!("python3 (<< 3.{})", newest.saturating_add(1)));
         }
     }
-    Ok(())
 }

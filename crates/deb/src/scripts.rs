@@ -1,7 +1,8 @@
 //! Produces a package's maintainer scripts: those of the config, plus the lines that the package
 //! itself requires.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use debwright_base::error::Diagnostic;
 use debwright_model::config::package::Script;
 
 use crate::checkout;
@@ -24,8 +25,10 @@ pub(crate) fn all(
         if script == Script::Prerm && draft.role == Role::Python {
             lines.push(format!("{PYTHON_CLEANUP} {}", draft.name));
         }
+        let integration = draft.integration.script_lines(script, &draft.name);
         let context = || format!("the {script} script of {}", draft.name);
         let Some(path) = draft.settings.scripts.get(&script) else {
+            lines.extend(integration);
             if !lines.is_empty() {
                 scripts.push((script, format!("#!/bin/sh\nset -e\n{}\n", lines.join("\n")).into()));
             }
@@ -44,13 +47,32 @@ pub(crate) fn all(
         // A script in another language has to run these commands itself. The gates check the
         // result.
         if shell_of(&String::from_utf8_lossy(first_line)).is_some() {
-            let inserted: String = lines.iter().map(|line| format!("\n{line} || exit")).collect();
-            let position = first_line.len();
-            bytes.splice(position..position, inserted.into_bytes());
+            bytes = with_lines(&bytes, lines, &integration);
+        } else if !integration.is_empty() {
+            let message = format!(
+                "{}, {}, is not a shell script, so the commands for the package's services, users \
+                 or modules cannot be added",
+                context(),
+                path.display()
+            );
+            bail!(Diagnostic::new(message).hint("make it a shell script that calls your program"));
         }
         scripts.push((script, bytes));
     }
     Ok(scripts)
+}
+
+/// Inserts `first` after a shell script's first line. `integration` follows the line `#DEBHELPER#`,
+/// or follows `first` if there is no such line.
+fn with_lines(script: &[u8], mut first: Vec<String>, integration: &[String]) -> Vec<u8> {
+    let checked = |line: &String| format!("{line} || exit").into_bytes();
+    let mut lines: Vec<Vec<u8>> = script.split(|&byte| byte == b'\n').map(Vec::from).collect();
+    match lines.iter().position(|line| line.trim_ascii() == b"#DEBHELPER#") {
+        Some(index) => drop(lines.splice(index + 1..index + 1, integration.iter().map(checked))),
+        None => first.extend_from_slice(integration),
+    }
+    lines.splice(1..1, first.iter().map(checked));
+    lines.join(&b'\n')
 }
 
 /// Removes a byte order mark and CRLF line endings. A shell treats a carriage return as part of a

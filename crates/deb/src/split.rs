@@ -9,13 +9,14 @@ use debwright_base::error::Diagnostic;
 use debwright_model::Architecture;
 use debwright_model::config::package::PackageName;
 use debwright_model::config::values::Globs;
-use debwright_payload::tree::{Entry, Tree};
+use debwright_payload::dkms;
+use debwright_payload::tree::{Entry, Tree, name_of};
 use itertools::Itertools;
 
 use crate::draft::{Draft, Role};
 use crate::names::single_package_name;
 use crate::request::Request;
-use crate::rules::Rules;
+use crate::rules::{Rules, dkms_package};
 use crate::staged::Staged;
 
 /// Splits the staged tree into drafts. The main package comes first.
@@ -67,7 +68,15 @@ pub(crate) fn split(
 fn set_architecture(draft: &mut Draft, architecture: &'static Architecture) {
     let has_triplet = |path: &Path| path.iter().any(|name| name == architecture.triplet);
     let is_library = matches!(draft.role, Role::Runtime | Role::Development);
-    let is_specific = |path: &Path, entry: &Entry| entry.elf().is_some() || has_triplet(path);
+    // Kernel objects are not read as ELF files, because stripping would remove their signatures.
+    let is_kernel_object = |path: &Path| {
+        let is_blob =
+            [".o", ".o_shipped", ".o_binary"].iter().any(|end| name_of(path).ends_with(end));
+        dkms::kernel_of(path).is_some() || (is_blob && path.starts_with("usr/src"))
+    };
+    let is_specific = |path: &Path, entry: &Entry| {
+        entry.elf().is_some() || has_triplet(path) || is_kernel_object(path)
+    };
     if is_library || draft.tree.0.iter().any(|(path, entry)| is_specific(path, entry)) {
         draft.architecture = Some(architecture);
     }
@@ -91,8 +100,8 @@ struct Assignment {
 
 /// Distributes the entries of the tree among packages, for `split = true`.
 fn distribute(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> Result<Vec<Draft>> {
-    let Staged { tree, libraries, bundled, moves, internal_references, .. } = staged;
-    let rules = Rules::new(request.project, &tree, &libraries, &bundled, &internal_references)?;
+    let rules = Rules::new(request.project, &staged);
+    let Staged { tree, modules, moves, .. } = &staged;
     // A pattern may also name a file by the path at which it was staged.
     let matches = |globs: &Globs, path: &Path| {
         globs.matches(path) || moves.get(path).is_some_and(|staged| globs.matches(staged))
@@ -127,13 +136,19 @@ fn distribute(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> 
         let new = || Draft::new(name.clone(), rules.role(name), request.version.clone());
         drafts.entry(name.clone()).or_insert_with(new);
     }
-    let main = tree
-        .0
-        .keys()
-        .zip(&assignments)
-        .find(|(path, _)| ***path == rules.main.path)
-        .map(|(_, assignment)| assignment.package.clone())
-        .unwrap_or_default();
+    for (module, _) in modules {
+        let name = dkms_package(module);
+        drafts.insert(name.clone(), Draft::new(name, Role::Dkms, request.version.clone()));
+    }
+    let main_library = rules.main_library.map(|library| &*library.path);
+    let main = match tree.0.keys().position(|path| Some(&**path) == main_library) {
+        Some(index) => assignments[index].package.clone(),
+        None if drafts.contains_key(&rules.main_package.0) => rules.main_package.0.clone(),
+        None => drafts.keys().next().cloned().ok_or_else(|| {
+            Diagnostic::new("the staging tree contains only documents and empty directories")
+                .hint("make the build install its files into $DESTDIR")
+        })?,
+    };
 
     for (name, settings) in request.config.packages.iter().filter(|(_, settings)| !settings.meta) {
         for (pattern, glob) in settings.files.each() {
@@ -151,6 +166,12 @@ fn distribute(request: &Request, staged: Staged, warnings: &mut Vec<String>) -> 
         );
     }
 
+    let Staged { tree, libraries, bundled, modules, .. } = staged;
+    for (module, files) in modules {
+        if let Some(draft) = drafts.get_mut(&dkms_package(&module)) {
+            draft.tree.0.extend(files.0);
+        }
+    }
     for ((path, entry), assignment) in tree.0.into_iter().zip(assignments) {
         // A document goes into the package that it is filed under, if that package exists.
         let subject = match documented_package(&path) {

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use anyhow::{Result, bail};
 use debwright_base::error::Diagnostic;
 use debwright_model::Architecture;
+use debwright_payload::dkms::Module;
 use debwright_payload::layout::{self, Moves};
 use debwright_payload::libraries::{self, Library};
 use debwright_payload::references::{self, Reference};
 use debwright_payload::tree::{self, Tree, directory_of};
-use debwright_payload::{bundled, linker, relocate, scan};
+use debwright_payload::{bundled, linker, opened, relocate, scan};
 
 use crate::names::{debian_name, library_stem, soname_package};
 use crate::request::Request;
@@ -22,6 +23,9 @@ pub(crate) struct Staged {
     pub libraries: Vec<Library>,
     /// Copies of the system's libraries that the project ships for its own use.
     pub bundled: Vec<Library>,
+    /// The source of each DKMS module. These files are not in `tree`, because no rule for headers,
+    /// scripts or objects applies to them.
+    pub modules: Vec<(Module, Tree)>,
     /// The staged path of each entry that has been moved.
     pub moves: Moves,
     /// Each reference to something in the tree, with the entry that it leads to.
@@ -34,6 +38,7 @@ impl Staged {
     pub(crate) fn read(request: &Request, warnings: &mut Vec<String>) -> Result<Self> {
         let config = request.config;
         let mut tree = scan::scan(request.staging, config, request.stop, warnings)?;
+        let modules = if config.split { take_modules(&mut tree)? } else { Vec::new() };
         let expected = request.target.architecture();
         let architecture = tree.determine_architecture(expected.unwrap_or(Architecture::host()))?;
         if let Some(expected) = expected
@@ -79,7 +84,8 @@ impl Staged {
             relocate::manifests(&mut tree, &libraries, &directories)?;
         }
 
-        let mut internal_references = Vec::new();
+        let mut internal_references =
+            if config.split { opened::development_links(&tree, &libraries)? } else { Vec::new() };
         let mut external_references = Vec::new();
         for reference in references::all(&tree)? {
             // The first entry in a directory stands for the directory.
@@ -94,11 +100,23 @@ impl Staged {
             architecture,
             libraries,
             bundled,
+            modules,
             moves,
             internal_references,
             external_references,
         })
     }
+}
+
+/// Removes the source of each DKMS module from the tree, and returns it.
+fn take_modules(tree: &mut Tree) -> Result<Vec<(Module, Tree)>> {
+    let mut modules = Vec::new();
+    for module in Module::all_in(tree)? {
+        let directory = module.directory();
+        let files = tree.0.extract_if(.., |path, _| path.starts_with(&directory));
+        modules.push((module, Tree(files.collect())));
+    }
+    Ok(modules)
 }
 
 /// Returns the paths by which the build may have known the staging tree.

@@ -153,8 +153,16 @@ fn debug_path(request: &Request, path: &Path, elf: &Elf) -> PathBuf {
 const KEEP_DEBUG: &str = r#"cd "$4"; "$1" --only-keep-debug "$2" "./$5""#;
 /// Strips a file, with the same arguments as [`KEEP_DEBUG`]. It must run last, because the debug
 /// link contains a checksum of the finished debug file.
+///
+/// An archive's objects may contain intermediate code for link-time optimisation, which cannot be
+/// linked without its debug sections. That code is removed too, unless the objects have no other.
 const STRIP: &str = r#"cd "$4"
-"$1" --enable-deterministic-archives --remove-section=.comment --remove-section=.note "$3" \
+if [ "$3" = --strip-debug ]; then
+    if grep -qF __gnu_lto_slim "$2"; then exec cp "$2" stripped; fi
+    lto='--remove-section=.gnu.lto_* --remove-section=.gnu.debuglto_* --strip-symbol=__gnu_lto_v1'
+fi
+set -f
+"$1" $lto --enable-deterministic-archives --remove-section=.comment --remove-section=.note "$3" \
     ${5:+--remove-section=.gnu_debuglink --add-gnu-debuglink "./$5"} "$2" stripped"#;
 
 /// Runs objcopy in the sandbox.

@@ -70,12 +70,10 @@ impl Baseline {
             // Only the successor conflicts with the package. Otherwise the others could not be
             // installed together with the successor, which provides the package's name.
             if let Some((deb, _)) = successor {
-                let epoch = package.version.epoch().max(deb.version.epoch());
-                let epoch = epoch.map(|epoch| format!("{epoch}:")).unwrap_or_default();
-                let version = deb.version.without_epoch();
+                let version = deb.version.with_epoch_of_at_least(package.version.epoch());
                 let upgrade = self.upgrades.entry(deb.name.clone()).or_default();
                 upgrade.conflicts.insert(package.name.clone());
-                upgrade.provides.insert(format!("{} (= {epoch}{version})", package.name));
+                upgrade.provides.insert(format!("{} (= {version})", package.name));
             }
             for (deb, _) in sharing {
                 let upgrade = self.upgrades.entry(deb.name.clone()).or_default();

@@ -3,6 +3,7 @@
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -13,6 +14,7 @@ use debwright_payload::elf::Elf;
 use debwright_payload::layout::unaliased;
 use debwright_payload::linker;
 use debwright_payload::tree::{self, name_of};
+use jiff::Timestamp;
 
 use crate::Identity;
 use crate::package_file::info_of;
@@ -283,4 +285,15 @@ pub fn installed_for(system: &Path, target: &Architecture) -> Vec<PackageInfo> {
 /// Whether the system has a package database. This does not read the database.
 pub fn is_present(system: &Path) -> bool {
     system.join("var/lib/dpkg/status").metadata().is_ok_and(|file| file.len() > 0)
+}
+
+/// Returns when a package was last installed or removed, if the system has a package database.
+pub fn last_change(system: &Path) -> Option<Timestamp> {
+    change_time(&system.join("var/lib/dpkg/status"))
+}
+
+/// Returns when a file was last changed. Unlike the modification time, no program can set this.
+pub(crate) fn change_time(file: &Path) -> Option<Timestamp> {
+    let metadata = file.metadata().ok()?;
+    Timestamp::new(metadata.ctime(), metadata.ctime_nsec().try_into().ok()?).ok()
 }

@@ -1,5 +1,7 @@
 //! Tests of behaviour that only a release uses, and that `debwright pack` therefore cannot show.
 
+use std::collections::BTreeMap;
+
 use debwright_base::stop::Stop;
 use debwright_model::Channel;
 
@@ -56,6 +58,7 @@ fn changes_are_wrapped_and_old_entries_are_dropped() {
             target: &TargetName::default(),
             vendor: Vendor::default(),
             build_dirs: &["/build".into()],
+            staged_capabilities: &BTreeMap::new(),
             limits: None,
             stop: &Stop::default(),
         })

@@ -100,6 +100,10 @@ impl UnpackedDependencies {
         self.packages.iter().map(|(package, _)| package)
     }
 
+    pub(crate) fn packages_and_files(&self) -> &[(PackageFile, BTreeSet<PathBuf>)] {
+        &self.packages
+    }
+
     /// Returns the packages that contain a file which `is_wanted` accepts.
     pub fn packages_with_file(
         &self,

@@ -34,9 +34,15 @@ pub(crate) struct Upgrade {
     /// names, when a series takes over from them.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub breaks: BTreeSet<String>,
-    /// The distribution's packages that this package supersedes.
+    /// The distribution's packages that this package supersedes, and the names that those provide.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub provides: BTreeSet<String>,
+    /// The release's packages that have parts of the distribution's package which this one replaces.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub depends: BTreeSet<String>,
+    /// The device rules that are kept from that package, by their path.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub kept_files: BTreeMap<PathBuf, String>,
     #[serde(skip_serializing_if = "AbiBreak::is_empty")]
     pub abi_break: AbiBreak,
     /// The conffiles that are no longer shipped, which dpkg would otherwise keep.
@@ -270,6 +276,8 @@ impl<'a> PreviousPackage<'a> {
                 .iter()
                 .any(|reference| reference.kind == Kind::Manifest && reference.from == *path)
                 || draft.bundled.iter().any(|library| name_of(path).starts_with(&library.soname))
+                || (name_of(path).ends_with(".so")
+                    && matches!(draft.tree.get(path), Some(Entry::Link(_))))
         };
         Ok(self.deb.control_file("shlibs").is_none() || moved.iter().all(is_movable))
     }

@@ -1,5 +1,9 @@
 //! The differences between Debian and Ubuntu: mirrors, keyring and debug packages.
 
+use std::path::Path;
+
+use debwright_base::fs;
+use debwright_model::config::root::PackageSpec;
 use debwright_model::{Architecture, DistributionName};
 
 /// Each known suite, and the usual name of its distribution.
@@ -25,6 +29,25 @@ pub enum Vendor {
 }
 
 impl Vendor {
+    /// Returns the vendor of the system whose top directory is `system`.
+    pub fn of_system(system: &Path) -> Self {
+        let release = fs::read_lossy(&system.join("usr/lib/os-release")).unwrap_or_default();
+        if release.lines().any(|line| line == "ID=ubuntu") { Self::Ubuntu } else { Self::Debian }
+    }
+
+    /// Returns the package that follows the headers of the usual kernel, if there is such a kernel.
+    pub fn kernel_headers(self, architecture: &Architecture) -> Option<PackageSpec> {
+        let flavour = match (self, architecture.name) {
+            (Self::Ubuntu, _) => "generic",
+            (_, "i386") => "686-pae",
+            (_, "armhf") => "armmp",
+            (_, "ppc64el") => "powerpc64le",
+            (_, name @ ("amd64" | "arm64" | "loong64" | "riscv64" | "s390x")) => name,
+            _ => return None,
+        };
+        format!("linux-headers-{flavour}").parse().ok()
+    }
+
     /// Determines the vendor from a distribution's name or its suite.
     pub fn of(name: &DistributionName, suite: &str) -> Self {
         let usual_name =

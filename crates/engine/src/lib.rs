@@ -34,6 +34,7 @@ pub mod lookup;
 pub mod notify;
 pub mod planning;
 pub mod queries;
+pub mod recheck;
 pub mod release;
 pub mod session;
 mod slots;

@@ -3,8 +3,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::Result;
-use debwright_deb::{Baseline, Packing};
+use debwright_deb::Baseline;
 use debwright_model::Artifact;
 use debwright_model::version::Version;
 use serde::{Deserialize, Serialize};
@@ -29,10 +28,5 @@ pub struct Inheritance {
 impl Predecessors {
     pub fn files(&self) -> Vec<PathBuf> {
         self.packages.iter().map(|package| package.path.clone()).collect()
-    }
-
-    /// Reads what the new packages inherit from the package files.
-    pub(crate) fn inheritance(self, packing: &Packing) -> Result<Inheritance> {
-        Ok(Inheritance { packaging: packing.baseline(&self.files())?, version: self.version })
     }
 }

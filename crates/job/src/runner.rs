@@ -7,8 +7,9 @@ use debwright_model::{Artifact, Check, Placement};
 
 use crate::gates::{self, Verdict};
 use crate::inputs::Inputs;
+use crate::packaging::Packaged;
 use crate::spec::JobSpec;
-use crate::stages::{Built, Job, Packaged};
+use crate::stages::{Built, Job};
 use crate::trial;
 use crate::verification::VerifySpec;
 

@@ -23,7 +23,8 @@ pub struct JobSpec {
     pub time: Timestamp,
     pub channel: Channel,
     pub changelog: Vec<String>,
-    /// The changelog before this release. It is set if several architectures must agree on it.
+    /// The changelog before this release. It is set if several architectures must agree on it, or
+    /// if the build needs it.
     pub earlier_changelog: Option<String>,
     /// The commit that raises the build number.
     pub commit: String,

@@ -1,22 +1,24 @@
-//! The build and packaging stages of a job. The caller runs them one at a time, so that it can
-//! record the result of each.
+//! Prepares a job, and runs its build stage.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use debwright_base::error::{ErrorExt, ErrorKind};
 use debwright_base::stop::Stop;
 use debwright_base::{fs, parallel};
-use debwright_deb::{Distribution, Limits, PackageFile, Packing, UnpackedDependencies, Vendor};
+use debwright_deb::UnpackedDependencies;
+use debwright_deb::own::{SourceControl, changelog, database};
+use debwright_model::CacheUse;
 use debwright_model::config::Tables;
-use debwright_model::{Artifact, CacheUse};
+use debwright_model::config::package::Packager;
 use debwright_sandbox::Sandbox;
-use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
-use crate::baseline::Inheritance;
 use crate::build::toolchain::Toolchain;
-use crate::build::{self, BuildDirs, BuildSystem, Cache, Flags, SearchPaths};
+use crate::build::{
+    self, BuildDirs, BuildSystem, Cache, Flags, SearchPaths, capabilities, own_packaging,
+};
 use crate::dependencies;
 use crate::inputs::Inputs;
 use crate::runner::{Event, EventSink};
@@ -31,13 +33,13 @@ pub struct Job<'a> {
     pub(super) tables: Tables,
     libdir: PathBuf,
     pub(super) dependencies: UnpackedDependencies,
-    /// Whether the build sees the dependencies' files at their installed paths.
-    are_dependencies_in_place: bool,
+    /// The directory under which the build sees the dependencies' files.
+    dependencies_top: PathBuf,
     search_paths: SearchPaths,
     pub sandbox: Sandbox,
     /// The build's directories, as paths on the host.
     pub directories: BuildDirs,
-    stop: &'a Stop,
+    pub(super) stop: &'a Stop,
 }
 
 /// The result of the build stage, apart from the staging tree.
@@ -48,16 +50,8 @@ pub struct Built {
     pub cache: Option<CacheUse>,
 }
 
-/// The result of the packaging stage.
-#[derive(Serialize, Deserialize)]
-pub struct Packaged {
-    pub packages: Vec<Artifact>,
-    pub baseline: Inheritance,
-    pub warnings: Vec<String>,
-}
-
 impl<'a> Job<'a> {
-    /// Prepares a job. This writes to the disk only if there are dependencies to unpack.
+    /// Prepares a job, and unpacks its dependencies.
     pub fn new(spec: JobSpec, inputs: &dyn Inputs, stop: &'a Stop) -> Result<Self> {
         let gates = &spec.verify;
         let mut tables = spec.recipe.tables(&spec.config_directory, &spec.version)?;
@@ -87,6 +81,7 @@ impl<'a> Job<'a> {
             sandbox.with_dependencies(&dependencies.directory, stop)?
         };
 
+        let sandbox = capabilities::watch(sandbox, &gates.work.with_extension("setcap"))?;
         let architecture = gates
             .sandbox
             .target
@@ -98,7 +93,7 @@ impl<'a> Job<'a> {
             SearchPaths::new(&dependencies, &dependencies_top, series_libdir, architecture);
         Ok(Self {
             search_paths,
-            are_dependencies_in_place: dependencies_top == Path::new("/"),
+            dependencies_top,
             directories: spec.directories_under(&gates.work),
             tables,
             libdir,
@@ -113,10 +108,21 @@ impl<'a> Job<'a> {
     pub(crate) fn build_request(&self) -> Result<build::Request<'_>> {
         let Self { spec, tables, .. } = self;
         let exists = |path: &Path| self.directories.source.join(path).symlink_metadata().is_ok();
+        let system = BuildSystem::detect(&tables.build, tables.package.from, &exists)?;
+        let uses_cmake = match system {
+            BuildSystem::CMake | BuildSystem::CPack => true,
+            BuildSystem::Debian => {
+                SourceControl::read(&self.directories.source, &self.build_directory())?
+                    .needs("cmake")
+            }
+            _ => false,
+        };
         Ok(build::Request {
             target: &spec.verify.sandbox.target,
             config: &tables.build,
-            system: BuildSystem::detect(&tables.build, &exists)?,
+            system,
+            uses_cmake,
+            has_own_database: self.has_own_database(),
             sandbox: &self.sandbox,
             directories: spec.directories_under(self.sandbox.work()),
             prefix: &tables.package.prefix,
@@ -130,14 +136,53 @@ impl<'a> Job<'a> {
         })
     }
 
+    /// Returns the directory of the build file, relative to the top of the source.
+    fn build_directory(&self) -> PathBuf {
+        self.tables.build.dir_in(Path::new(""))
+    }
+
+    fn has_own_database(&self) -> bool {
+        self.tables.package.is_own_packaging() && !self.dependencies.is_empty()
+    }
+
+    /// Empties the build's directories, writes the sources into them, and adds what the project's
+    /// own packaging reads.
+    pub(crate) fn check_out(&self, inputs: &dyn Inputs) -> Result<()> {
+        inputs.check_out(&self.directories)?;
+        let work = &self.directories.work;
+        let no_capabilities = BTreeMap::new();
+        let request = self.packaging_request(&[], &no_capabilities);
+        let earlier = self.spec.earlier_changelog.as_deref().unwrap_or_default();
+        match self.tables.package.from {
+            Packager::Debwright => {}
+            Packager::Debian => changelog::add_entry(&request, &self.build_directory(), earlier)?,
+            Packager::CPack => {
+                let (name, script) = own_packaging::CPACK_SCRIPT;
+                std::fs::write(work.join(name), script)?;
+                std::fs::write(
+                    work.join("maintainer"),
+                    self.tables.package.maintainer.to_string(),
+                )?;
+                let changelog = changelog::compressed(&request, earlier)?;
+                std::fs::write(work.join(own_packaging::CHANGELOG), changelog)?;
+            }
+        }
+        if self.has_own_database() {
+            let system = self.sandbox.system_directory();
+            let out = work.join(own_packaging::DATABASE);
+            database::write(system, &self.dependencies, &self.dependencies_top, &out)?;
+        }
+        Ok(())
+    }
+
     /// Checks out the sources and builds them into the staging tree.
     pub fn build(&self, inputs: &dyn Inputs, events: EventSink) -> Result<Built> {
-        inputs.check_out(&self.directories)?;
+        self.check_out(inputs)?;
         let mut request = self.build_request()?;
         if let Some(reason) = self.sandbox.unisolated_reason() {
             events(Event::Warning(format!("building without a sandbox: {reason}")))?;
         }
-        if !self.are_dependencies_in_place {
+        if self.dependencies_top != Path::new("/") {
             let warning = "the packages of `needs` are only on the build's search paths; showing \
                            them at their installed paths requires bubblewrap 0.11 and Linux 5.11";
             events(Event::Warning(warning.to_owned()))?;
@@ -154,7 +199,7 @@ impl<'a> Job<'a> {
             events(Event::Warning(warning))?;
         }
 
-        let reset_sources = || inputs.check_out(&self.directories);
+        let reset_sources = || self.check_out(inputs);
         let warnings = request
             .run(flags, &reset_sources, &mut |line| events(Event::Line(line)))
             .map_err(|error| self.classify_failure(error, &toolchain))?;
@@ -194,89 +239,6 @@ impl<'a> Job<'a> {
         }
     }
 
-    /// Makes packages from the staging tree.
-    pub fn package(&self, inputs: &dyn Inputs) -> Result<Packaged> {
-        let spec = &self.spec;
-        let build_dirs = [self.directories.work.clone(), self.sandbox.work().to_owned()];
-        let request = self.packaging_request(&build_dirs);
-        let packing = Packing::new(&request)?;
-
-        let mut baseline = match &spec.baseline {
-            Some(recorded) => recorded.clone(),
-            None => inputs.predecessors(&packing.identity())?.inheritance(&packing)?,
-        };
-        if let Some(changelog) = &spec.earlier_changelog {
-            baseline.packaging.changelog = changelog.clone();
-        }
-        for (package, abi_break) in &spec.abi_breaks {
-            baseline.packaging.declare_abi_break(package, abi_break);
-        }
-
-        let mut packed = packing.write(&baseline.packaging)?;
-        let files: Vec<_> =
-            packed.packages.iter().map(|package| PackageFile::open(&package.path)).try_collect()?;
-        // A reproduction must give what was released, even if the distribution has changed since.
-        let is_reproduction = spec.baseline.is_some();
-        if !is_reproduction && self.adapt_to_distribution(&mut baseline, &files, inputs)? {
-            packed = Packing::new(&request)?.write(&baseline.packaging)?;
-        }
-        Ok(Packaged { packages: packed.packages, baseline, warnings: packed.warnings })
-    }
-
-    fn packaging_request<'b>(&'b self, build_dirs: &'b [PathBuf]) -> debwright_deb::Request<'b> {
-        let Self { spec, tables, directories, stop, .. } = self;
-        let target = &spec.verify.sandbox.target;
-        let vendor = match (target.distribution(), &tables.suite) {
-            (Some(distribution), Some(suite)) => Vendor::of(distribution, suite.as_str()),
-            _ => Vendor::default(),
-        };
-        debwright_deb::Request {
-            target,
-            vendor,
-            project: &spec.verify.project,
-            config: &tables.package,
-            staging: &directories.staging,
-            out: &spec.output_directory,
-            source_directory: &directories.source,
-            version: &spec.version,
-            time: spec.time,
-            channel: &spec.channel,
-            changes: &spec.changelog,
-            system_directory: self.sandbox.system_directory(),
-            dependencies: &self.dependencies,
-            has_dependants: spec.has_dependants,
-            build_dirs,
-            limits: Some(Limits { sandbox: &spec.verify.sandbox, timeout: tables.build.timeout.0 }),
-            stop,
-        }
-    }
-
-    /// Adds the relations that the packages need towards the distribution's own packages. Returns
-    /// whether `baseline` has changed, so that the packages must be written again.
-    fn adapt_to_distribution(
-        &self,
-        baseline: &mut Inheritance,
-        files: &[PackageFile],
-        inputs: &dyn Inputs,
-    ) -> Result<bool> {
-        let distribution = Distribution {
-            system: self.spec.verify.sandbox.environment.build_root(),
-            archive: inputs.archive(),
-            stop: self.stop,
-        };
-        distribution.refuse_outranked_packages(files)?;
-
-        // Before the first release, clients have the distribution's packages. Later releases
-        // inherit the relations that the first release declares.
-        let is_first_release = baseline.version.is_none();
-        let takes_over = is_first_release
-            && self.spec.verify.settings.install
-            && baseline.packaging.take_over(&distribution, files)?;
-        let supersedes =
-            self.tables.package.supersede && baseline.packaging.supersede(&distribution, files)?;
-        Ok(takes_over || supersedes)
-    }
-
     /// Keeps what is needed to package again, until the next build empties the work directory.
     pub(crate) fn keep_build(&self, built: &Built) -> Result<()> {
         fs::remove_tree(&self.directories.objects)?;
@@ -286,6 +248,10 @@ impl<'a> Job<'a> {
 
     /// Returns the build that [`Self::keep_build`] has kept, if it is of this job's commit.
     pub(crate) fn kept_build(&self) -> Option<Built> {
+        // The project's own packaging has to run again, to include the new changelog.
+        if self.tables.package.is_own_packaging() {
+            return None;
+        }
         let record =
             fs::read_limited(&self.directories.work.join(KEPT_BUILD_FILE), 16 << 20).ok()?;
         let (commit, built): (String, Built) = serde_json::from_slice(&record).ok()?;

@@ -24,13 +24,24 @@ const INSTALL_HINT: &str = "write an `install` target that copies the files into
     put the commands that build and install the project into build.run";
 const FULL_BUILD_HINT: &str = "run `debwright build` to test the whole build";
 
+const BUILD_DEPENDS_HINT: &str = "install the Build-Depends with `sudo apt build-dep ./` in a \
+    clone, or set `distributions` to have debwright install them";
+
 /// How many of a failed command's last lines a check quotes.
 const TAIL_LINES: usize = 30;
 
-/// Fails if the project is built with a Makefile that has no `install` target.
-pub fn ensure_install_target(job: &Job, inputs: &dyn Inputs) -> Result<()> {
-    inputs.check_out(&job.directories)?;
+/// Fails if the project's Makefile has no `install` target, or if its Build-Depends are not met.
+pub fn ensure_build_can_start(job: &Job, inputs: &dyn Inputs) -> Result<()> {
+    let reset_sources = || job.check_out(inputs);
+    reset_sources()?;
     let request = job.build_request()?;
+    if request.system == BuildSystem::Debian {
+        let flags = Flags::of(&request)?;
+        let lines = request.lines(&flags, &reset_sources)?.configure;
+        if let Some(problem) = run_and_explain(&request, &lines, flags, &reset_sources)? {
+            bail!(problem.hint(BUILD_DEPENDS_HINT));
+        }
+    }
     if request.system == BuildSystem::Make
         && InstallBehavior::of(&request, &Flags::of(&request)?)? == InstallBehavior::NoTarget
     {
@@ -41,7 +52,7 @@ pub fn ensure_install_target(job: &Job, inputs: &dyn Inputs) -> Result<()> {
 
 /// Returns the checks `build`, `configure`, `external`, `cache` and `flags`.
 pub(super) fn checks(job: &Job, inputs: &dyn Inputs) -> Result<Vec<Check>> {
-    let reset_sources = || inputs.check_out(&job.directories);
+    let reset_sources = || job.check_out(inputs);
     reset_sources()?;
     let request = job.build_request()?;
     let flags = Flags::of(&request)?;
@@ -63,7 +74,13 @@ fn build_samples(job: &Job) -> Result<Check> {
         directories: BuildDirs::under(&job.sandbox.work().join("sample")),
         ..job.build_request()?
     };
-    let system = request.system;
+    let system = match request.system {
+        BuildSystem::Debian => {
+            return Ok(Check::new("build", CheckStatus::Skipped, "debian/rules chooses the tools"));
+        }
+        BuildSystem::CPack => BuildSystem::CMake,
+        system => system,
+    };
     let args = &request.config.args;
     if let Some(arg) = sample::custom_toolchain_argument(args) {
         let reason = format!("a sample cannot use the toolchain that {arg} selects");
@@ -112,7 +129,13 @@ fn configure(request: &build::Request, flags: Flags, reset_sources: ResetSources
         system => {
             let lines = request.lines(&flags, reset_sources)?.configure;
             match run_and_explain(request, &lines, flags, reset_sources)? {
+                Some(problem) if system == BuildSystem::Debian => {
+                    (CheckStatus::Failed, problem.hint(BUILD_DEPENDS_HINT))
+                }
                 Some(problem) => (CheckStatus::Failed, problem),
+                None if system == BuildSystem::Debian => {
+                    (CheckStatus::Passed, "the Build-Depends are installed".into())
+                }
                 None => (CheckStatus::Passed, format!("{system} configured the source").into()),
             }
         }

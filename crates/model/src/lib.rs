@@ -21,6 +21,7 @@
 
 mod arch;
 mod artifact;
+pub mod capabilities;
 pub mod config;
 mod contents;
 mod line;

@@ -7,7 +7,7 @@ use crate::elf::Kind;
 use crate::libraries::Library;
 use crate::references::{self, Reference};
 use crate::tree::{Entry, Tree, directory_of, is_under_any, name_of};
-use crate::{linker, python};
+use crate::{dkms, linker, python};
 
 /// The group that a file belongs to. The package format maps each group to a package.
 #[derive(Clone, Copy, PartialEq)]
@@ -18,6 +18,8 @@ pub enum Group {
     Programs,
     Plugins,
     Python,
+    /// Kernel modules that are already compiled.
+    KernelModules,
     Data,
 }
 
@@ -39,7 +41,7 @@ impl FileGroups {
         for library in bundled {
             groups.0.entry(library.path.clone()).or_insert(Group::Library(main));
         }
-        groups.assign_library_links(tree);
+        groups.assign_library_links(tree, references);
         groups.assign_plugin_links(tree);
         for (reference, target) in references {
             groups.follow(tree, reference, target);
@@ -74,7 +76,12 @@ impl FileGroups {
 
     /// Assigns each link to a library: with the library if the link is needed at run time, and
     /// otherwise with the development files.
-    fn assign_library_links(&mut self, tree: &Tree) {
+    fn assign_library_links(&mut self, tree: &Tree, references: &[(Reference, PathBuf)]) {
+        let is_opened = |link: &Path| {
+            references.iter().any(|(reference, target)| {
+                reference.kind == references::Kind::Opened && target == link
+            })
+        };
         let mut assigned = Vec::new();
         for path in links(tree) {
             let Some(target) = tree.resolve(path) else { continue };
@@ -87,7 +94,7 @@ impl FileGroups {
                 matches!(soname_link, Some(Entry::Link(next)) if next == Path::new(name))
             });
             let is_for_linking = name.ends_with(".so") && soname != Some(name);
-            let group = if is_for_linking && !is_soname_target {
+            let group = if is_for_linking && !is_soname_target && !is_opened(path) {
                 Group::Development
             } else {
                 library_group
@@ -121,6 +128,7 @@ impl FileGroups {
                 source_group == Group::Data || target_group == Group::Plugins
             }
             references::Kind::Link | references::Kind::Program => source_group == Group::Data,
+            references::Kind::Opened => false,
         };
         if follows {
             self.0.insert(reference.from.clone(), target_group);
@@ -161,7 +169,11 @@ fn default_group(path: &Path, entry: &Entry) -> Group {
         && name.ends_with(".so")
         && matches!(entry, Entry::File(file) if file.size < 4096);
 
-    if is_under_any(path, &DEVELOPMENT_DIRECTORIES)
+    if dkms::kernel_of(path).is_some() {
+        Group::KernelModules
+    } else if path.starts_with("usr/lib/firmware") {
+        Group::Data
+    } else if is_under_any(path, &DEVELOPMENT_DIRECTORIES)
         || DEVELOPMENT_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
         || is_linker_script
     {

@@ -42,7 +42,7 @@ pub fn normalise_layout(tree: &mut Tree, architecture: &Architecture) -> Result<
     let modules = misplaced_modules(tree, architecture)?;
     let destination = |path: &Path| match modules.get(path) {
         Some(new) => new.clone(),
-        None => python::importable(&unaliased(path)),
+        None => python::importable(&out_of_multiarch(unaliased(path), architecture)),
     };
     let is_affected = |path: &Path, entry: &Entry| {
         if destination(path) != path {
@@ -96,6 +96,30 @@ pub fn normalise_layout(tree: &mut Tree, architecture: &Architecture) -> Result<
 
     python::add_pth_files(tree);
     Ok(moves)
+}
+
+/// Moves a file that the system reads only from /usr/lib out of the multiarch directory, where a
+/// build puts it if it installs to `$LIBDIR/udev` or similar.
+fn out_of_multiarch(path: PathBuf, architecture: &Architecture) -> PathBuf {
+    const DIRECTORIES: [&str; 9] = [
+        "firmware",
+        "modprobe.d",
+        "modules-load.d",
+        "systemd/system",
+        "systemd/user",
+        "sysusers.d",
+        "tmpfiles.d",
+        "udev/hwdb.d",
+        "udev/rules.d",
+    ];
+    let below =
+        path.strip_prefix("usr/lib").and_then(|rest| rest.strip_prefix(architecture.triplet));
+    match below {
+        Ok(rest) if DIRECTORIES.iter().any(|directory| rest.starts_with(directory)) => {
+            Path::new("usr/lib").join(rest)
+        }
+        _ => path,
+    }
 }
 
 /// Returns whether each machine generates this path itself, as it does the index of info pages and

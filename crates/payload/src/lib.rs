@@ -21,13 +21,17 @@
 pub mod abi;
 pub mod bundled;
 pub mod cmake;
+pub mod dkms;
 pub mod elf;
 pub mod groups;
 pub mod layout;
 pub mod libraries;
 pub mod linker;
+pub mod opened;
+pub mod parts;
 pub mod pkgconfig;
 pub mod python;
+pub mod python_imports;
 pub mod references;
 pub mod relocate;
 pub mod run_path;

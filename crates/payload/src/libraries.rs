@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_base::fs::sha256;
 
 use crate::elf::{Kind, Symbol, Symbols};
+use crate::references;
 use crate::tree::{Entry, Tree, directory_of, is_under_any, name_of};
 
 const SONAME_HINT: &str = "link the library with -Wl,-soname,libNAME.so.N";
@@ -95,7 +96,7 @@ pub fn check_sonames(libraries: &[Library]) -> Result<()> {
 }
 
 /// Finds the libraries and repairs their links. Returns them with the highest SONAME version first,
-/// and fails if there are none.
+/// and fails if the build has made a library but not a usable shared one.
 pub fn arrange(
     tree: &mut Tree,
     directories: &[PathBuf],
@@ -112,7 +113,8 @@ pub fn arrange(
             && elf.soname.is_none()
             && directories.iter().any(|directory| directory == directory_of(path))
     });
-    for (path, _) in without_soname {
+    let drivers = references::drivers(tree, directories)?;
+    for (path, _) in without_soname.filter(|(path, _)| !drivers.contains(*path)) {
         let file = path.display();
         ensure!(
             !libraries.is_empty(),
@@ -121,7 +123,11 @@ pub fn arrange(
         );
         warnings.push(format!("{file} counts as a plugin because it has no SONAME; {SONAME_HINT}"));
     }
-    ensure!(!libraries.is_empty(), no_shared_library(tree));
+    if libraries.is_empty()
+        && let Some(archive) = tree.0.keys().find(|path| name_of(path).ends_with(".a"))
+    {
+        bail!(no_shared_library(archive));
+    }
 
     let mut libraries = merge_copies(tree, libraries)?;
     libraries.sort_by_key(|library| Reverse(version_numbers(&library.soname)));
@@ -138,18 +144,17 @@ pub fn arrange(
     Ok(libraries)
 }
 
-/// Returns the error for a tree that contains no shared library.
-fn no_shared_library(tree: &Tree) -> Diagnostic {
-    let mut message = "the staging tree contains no shared library".to_owned();
-    if let Some(archive) = tree.0.keys().find(|path| name_of(path).ends_with(".a")) {
-        message += &format!(", only the static library {}", archive.display());
-    }
-    Diagnostic::new(message)
-        .hint(
-            "to build a shared library, add -DBUILD_SHARED_LIBS=ON (CMake), \
+/// Returns the error for a tree that contains a static library, but no shared library.
+fn no_shared_library(archive: &Path) -> Diagnostic {
+    Diagnostic::new(format!(
+        "the staging tree contains no shared library, only the static library {}",
+        archive.display()
+    ))
+    .hint(
+        "to build a shared library, add -DBUILD_SHARED_LIBS=ON (CMake), \
              -Ddefault_library=shared (Meson) or the project's own option to build.args",
-        )
-        .hint("to package the tree as it is, set `split = false`")
+    )
+    .hint("to package the tree as it is, set `split = false`")
 }
 
 /// Returns the numeric components of a SONAME's version, for sorting.

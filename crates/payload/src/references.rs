@@ -1,6 +1,7 @@
 //! Finds references between the files of a tree: links, plugin manifests, interpreters and the
 //! programs that units start.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -31,9 +32,17 @@ pub enum Kind {
     Manifest,
     /// A script's interpreter, or the program that a systemd unit or a desktop file starts.
     Program,
+    /// A library's development link that compiled code passes to `dlopen`.
+    Opened,
 }
 
 impl Reference {
+    /// Whether a loader that provides no symbols or libraries of its own opens the target. A libtool
+    /// file does not count, because it may describe the plugin of one program.
+    pub fn names_driver(&self) -> bool {
+        self.kind == Kind::Manifest && !name_of(&self.from).ends_with(".la")
+    }
+
     /// Returns the paths that the reference may mean, in search order. `library_directories` is the
     /// loader's search path.
     pub fn candidates(&self, library_directories: &[PathBuf]) -> Vec<PathBuf> {
@@ -60,6 +69,13 @@ impl Reference {
     }
 }
 
+/// Returns the files that manifests name for a driver loader, such as Vulkan's or OpenCL's.
+pub fn drivers(tree: &Tree, library_directories: &[PathBuf]) -> Result<BTreeSet<PathBuf>> {
+    let references = all(tree)?.into_iter().filter(Reference::names_driver);
+    let found = references.filter_map(|reference| reference.find(tree, library_directories));
+    Ok(found.map(|(_, resolved)| resolved).collect())
+}
+
 /// Returns all references in the tree.
 pub fn all(tree: &Tree) -> Result<Vec<Reference>> {
     let mut found = Vec::new();
@@ -84,7 +100,10 @@ fn parse_references(path: &Path, file: &File) -> Result<Vec<(Kind, String)>> {
     let extension = name_of(path).rsplit_once('.').map_or("", |(_, extension)| extension);
     let is_known = ["icd", "json", "la", "service", "desktop"].contains(&extension);
     let is_executable = file.mode & 0o111 != 0;
-    if !(is_known || is_executable) || is_under_any(path, &["doc", "examples"]) {
+    if !(is_known || is_executable)
+        || is_under_any(path, &["doc", "examples"])
+        || path.starts_with("usr/src")
+    {
         return Ok(Vec::new());
     }
 

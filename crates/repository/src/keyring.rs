@@ -1,5 +1,6 @@
 //! Builds the keyring package, through which clients get new keys as an ordinary upgrade.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow};
@@ -115,6 +116,7 @@ fn pack(request: &Request, version: &Version, scratch: &Path, stop: &Stop) -> Re
         target: &TargetName::default(),
         vendor: Vendor::default(),
         build_dirs: &[],
+        staged_capabilities: &BTreeMap::new(),
         limits: None,
         stop,
     })?

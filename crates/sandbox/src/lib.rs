@@ -220,6 +220,15 @@ settings.project)).hint("remove build.sandbox from the config")
         with_layer(Layer::Copy(copy_directory))
     }
 
+    /// Shows `replacement` in place of an existing file of the system.
+    #[must_use]
+    pub fn with_replaced_file(mut self, inside: &str, replacement: &Path) -> Self {
+        if let Ok((_, view)) = &mut self.isolation {
+            view.bind_read_only(replacement, inside);
+        }
+        self
+    }
+
     /// Adds the devices and paths that are configured for the smoke tests. `/sys` is added together
     /// with the devices, because drivers look for their hardware there.
     pub fn for_smoke_tests(mut self, settings: &Verify) -> Result<Self> {

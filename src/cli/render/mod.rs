@@ -12,6 +12,7 @@ mod inspect;
 mod notify;
 mod pause;
 mod queries;
+mod recheck;
 mod release;
 mod repo;
 mod several;
@@ -52,6 +53,7 @@ pub fn answer(answer: Answer, console: &Console) -> Result<Exit> {
         Answer::Compared(diff) => queries::diff(&diff, console),
         Answer::Found(found) => queries::found(&found, console),
         Answer::Bisected(bisection) => queries::bisected(&bisection, console),
+        Answer::Rechecked(releases) => recheck::rechecked(&releases, console),
         Answer::Logged => {
             // Close the JSON object that the terminal opened for the first chunk of the log.
             if console.json {

@@ -8,11 +8,14 @@ use anyhow::{Context, Result};
 use debwright_base::fs;
 use debwright_base::stop::Stop;
 use debwright_model::Architecture;
+use debwright_model::config::root::PackageSpec;
+use debwright_payload::tree::name_of;
 use debwright_sandbox::ManagedRoots;
 use debwright_sandbox::root::APT_DIRECTORY;
 
 use super::mirror::Mirror;
 use crate::apt::Apt;
+use crate::dependants::{RemovedDependant, Takeover};
 use crate::format::Deb;
 use crate::{Archive, Fetched, ListedPackage, PackageLists};
 
@@ -59,23 +62,36 @@ impl<'a> LocalArchive<'a> {
         }
     }
 
+    /// Returns an apt that reads the lists, and keeps its own files in `scratch`.
+    fn apt(&self, scratch: &Path) -> Result<Apt<'a>> {
+        // These sources may be the host's own, so the host's proxy settings and passwords apply.
+        let mut apt = Apt::new(scratch, self.stop)?.with_host_settings();
+        let names = ["Dir::State::Lists", "Dir::Etc::SourceList", "Dir::Etc::SourceParts"];
+        for (name, path) in names.iter().zip(self.apt_paths()) {
+            apt = apt.option(name, std::path::absolute(path)?.display());
+        }
+        Ok(apt)
+    }
+
+    fn mirror(&self) -> Result<(Mirror<'a>, &'a ManagedRoots)> {
+        let (roots, target) = self.roots.zip(self.target).context("the target has no mirror")?;
+        Ok((Mirror::at(&roots.mirror, target, self.stop), roots))
+    }
+
     /// Downloads the packages with apt, which checks each file against the signed lists. Returns
     /// the reason to report for any package that is still missing, which is usually apt's first
     /// error.
     fn download_with_apt(&self, packages: &[&ListedPackage], directory: &Path) -> Result<String> {
         fs::create_dir(directory, 0o700)?;
         let scratch = tempfile::Builder::new().prefix(fs::TEMP_PREFIX).tempdir()?;
-        // These sources may be the host's own, so the host's proxy settings and passwords apply.
-        let mut apt = Apt::new(scratch.path(), self.stop)?
-            .with_host_settings()
+
+        let mut apt = self
+            .apt(scratch.path())?
             .download_to(directory)
             .option("Acquire::Retries", 0)
             .option("Acquire::http::Timeout", 20)
             .timeout(Duration::from_mins(5));
-        let names = ["Dir::State::Lists", "Dir::Etc::SourceList", "Dir::Etc::SourceParts"];
-        for (name, path) in names.iter().zip(self.apt_paths()) {
-            apt = apt.option(name, std::path::absolute(path)?.display());
-        }
+
         for package in packages {
             apt = apt.option("APT::Architectures::", &package.architecture);
         }
@@ -136,9 +152,41 @@ impl Archive for LocalArchive<'_> {
     }
 
     fn download_for_client(&self, dependencies: &str, has_base_root: bool) -> Result<Vec<PathBuf>> {
-        let (roots, target) = self.roots.zip(self.target).context("the target has no mirror")?;
+        let (mirror, roots) = self.mirror()?;
         let root = if has_base_root { roots.base.as_deref() } else { None };
-        Mirror::at(&roots.mirror, target, self.stop).download_for_client(root, dependencies)
+        mirror.download_for_client(root, &["satisfy", "--", dependencies])
+    }
+
+    fn download_kernel_headers(&self, package: &PackageSpec) -> Result<Vec<PathBuf>> {
+        let (mirror, roots) = self.mirror()?;
+        // The headers' own dependencies may be in the same suite, such as backports.
+        let suite = package.as_str().split_once('/');
+        let suite = suite.map(|(_, suite)| format!("--target-release={suite}"));
+        let request: Vec<_> =
+            suite.as_deref().into_iter().chain(["install", package.as_str()]).collect();
+        let mut files = mirror.download_for_client(roots.base.as_deref(), &request)?;
+        // Some headers depend on their kernel, which is large and takes no part in a build.
+        let is_kernel = |name: &str| {
+            ["linux-image-", "linux-modules-"].iter().any(|prefix| name.starts_with(prefix))
+        };
+        files.retain(|file| !is_kernel(name_of(file)));
+        Ok(files)
+    }
+
+    fn removed_dependants(&self, takeover: &Takeover) -> Result<Vec<RemovedDependant>> {
+        let cache = self.cache.map(|directory| directory.join("dependants.json"));
+        let [lists, ..] = self.apt_paths();
+        let mut dependants =
+            PackageLists::dependants(&lists, &takeover.replaced, cache.as_deref(), self.stop)
+                .unwrap_or_default();
+        let architecture = self.target.unwrap_or(Architecture::host()).name;
+        dependants.retain(|package| [architecture, "all"].contains(&&*package.architecture));
+        let scratch = tempfile::Builder::new().prefix(fs::TEMP_PREFIX).tempdir()?;
+        let apt = self
+            .apt(scratch.path())?
+            .architectures(architecture, architecture)
+            .option("Dir::Cache::srcpkgcache", "lists.bin");
+        takeover.removed(dependants, &apt)
     }
 }
 

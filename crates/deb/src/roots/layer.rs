@@ -1,9 +1,9 @@
 //! Creates a build layer: an upgraded copy of the base root of the builder's architecture, with a
 //! compiler for the target and the project's build packages.
 
-use std::collections::{BTreeSet, VecDeque};
+use std::collections::VecDeque;
 use std::os::unix::fs::symlink;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
@@ -17,10 +17,14 @@ use sha2::{Digest, Sha256};
 
 use super::generations::Generation;
 use super::mirror::Mirror;
-use super::spec::RootSpec;
+use super::spec::{LayerContents, RootSpec};
 use crate::Unresolved;
 
 const CCACHE: &str = "ccache";
+
+// The two sources of a layer's packages, as messages name them.
+const BUILD_PACKAGES: &str = "build.packages";
+const BUILD_DEPENDS: &str = "the Build-Depends of debian/control";
 const WEEK: SignedDuration = SignedDuration::from_hours(7 * 24);
 
 /// Installs the packages in the working directory. The argument is the target's architecture. No
@@ -39,7 +43,8 @@ exec "${0%/*}/qemu" -E LD_TRACE_LOADED_OBJECTS=1 $bind "$loader" "$1"
 
 /// Returns the layer's kind, which is a digest of its inputs. Layers of the same kind were made
 /// from the same base root, sources and packages.
-pub(crate) fn kind(spec: &RootSpec, base: &Generation, packages: &BTreeSet<String>) -> String {
+pub(crate) fn kind(spec: &RootSpec, base: &Generation, contents: &LayerContents) -> String {
+    let packages: Vec<_> = contents.packages.iter().chain(&contents.build_depends).collect();
     let inputs = serde_json::json!([base.created, spec.sources, packages]);
     format!("layer-{:.12}", hex::encode(Sha256::digest(inputs.to_string())))
 }
@@ -59,27 +64,30 @@ pub(crate) fn make(
     stop: &Stop,
 ) -> Result<()> {
     mirror.update()?;
-    let files =
-        mirror.for_layer(base, spec.builder, &packages(spec, mirror)?).map_err(|error| {
+    let explain = |subject: &'static str| {
+        move |error: anyhow::Error| {
             if error.is::<Unresolved>() {
-                error.context("build.packages cannot be installed")
+                error.context(format!("{subject} cannot be installed"))
             } else {
                 error
             }
-        })?;
+        }
+    };
+    let files = mirror
+        .for_layer(base, spec.builder, &packages(spec, mirror)?)
+        .map_err(explain(BUILD_PACKAGES))?;
 
     let root = work.join("root");
-    let debs = work.join("debs");
-    fs::create_dir(&debs, 0o700)?;
-    for (number, file) in files.iter().enumerate() {
-        std::fs::hard_link(file, debs.join(format!("{number}.deb")))
-            .with_context(|| format!("apt did not download {}", file.display()))?;
-    }
-
     let mut copy = Command::new("cp");
     copy.env("PATH", SYSTEM_PATH).args(["-a", "--reflink=auto"]).args([base, &root]);
     Supervised::new(copy, stop).text().context("cannot copy the base root")?;
-    install(spec, binfmt, &root, &debs, stop)?;
+    install(spec, binfmt, &root, &files, BUILD_PACKAGES, stop)?;
+    if !spec.contents.build_depends.is_empty() {
+        let files = mirror
+            .for_build_depends(&root, spec.builder, &spec.contents.build_depends)
+            .map_err(explain(BUILD_DEPENDS))?;
+        install(spec, binfmt, &root, &files, BUILD_DEPENDS, stop)?;
+    }
     if spec.is_cross() {
         add_cross_tools(spec, &root)?;
     }
@@ -91,7 +99,7 @@ pub(crate) fn make(
 fn packages(spec: &RootSpec, mirror: &Mirror) -> Result<Vec<String>> {
     let name_in =
         |package: &String| package.split([':', '=', '/']).next().unwrap_or_default().to_owned();
-    let names: Vec<_> = spec.packages.iter().map(name_in).collect();
+    let names: Vec<_> = spec.contents.packages.iter().map(name_in).collect();
     let target = spec.architecture.name;
 
     let mut all = vec!["build-essential".to_owned()];
@@ -114,7 +122,7 @@ fn packages(spec: &RootSpec, mirror: &Mirror) -> Result<Vec<String>> {
         ]);
     }
 
-    for (package, name) in spec.packages.iter().zip(&names) {
+    for (package, name) in spec.contents.packages.iter().zip(&names) {
         let control = known.iter().find(|control| control.get("Package") == Some(name));
         let field = |field| control.and_then(|control| control.get(field));
         let is_for_target = match (field("Architecture"), field("Multi-Arch")) {
@@ -132,13 +140,25 @@ fn packages(spec: &RootSpec, mirror: &Mirror) -> Result<Vec<String>> {
     Ok(all)
 }
 
+/// Installs package files into `root`. `subject` names them in an error.
 fn install(
     spec: &RootSpec,
     binfmt: Option<&Binfmt>,
     root: &Path,
-    debs: &Path,
+    files: &[PathBuf],
+    subject: &str,
     stop: &Stop,
 ) -> Result<()> {
+    if files.is_empty() {
+        return Ok(());
+    }
+    let debs = &root.with_file_name("debs");
+    fs::remove_tree(debs)?;
+    fs::create_dir(debs, 0o700)?;
+    for (number, file) in files.iter().enumerate() {
+        std::fs::hard_link(file, debs.join(format!("{number}.deb")))
+            .with_context(|| format!("apt did not download {}", file.display()))?;
+    }
     let sandbox = Sandbox::for_installing(&spec.sandbox, binfmt, root, debs, stop)?;
     let env = [("PATH", SYSTEM_PATH), ("LC_ALL", "C"), ("DEBIAN_FRONTEND", "noninteractive")];
     let env = env.map(|(name, value)| (name.to_owned(), value.to_owned()));
@@ -162,7 +182,7 @@ fn install(
     if !status.success() {
         let outcome = process::describe(status);
         let output = Vec::from(lines).join("\n  ");
-        bail!("build.packages cannot be installed: apt {outcome}:\n  {output}");
+        bail!("{subject} cannot be installed: apt {outcome}:\n  {output}");
     }
     Ok(())
 }

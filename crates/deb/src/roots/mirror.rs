@@ -1,6 +1,7 @@
 //! Queries a distribution's mirror with the host's apt and a private configuration. apt runs
 //! outside the sandbox, and only resolves and downloads.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -87,7 +88,7 @@ impl<'a> Mirror<'a> {
         Ok(())
     }
 
-    fn lock(&self) -> Result<Lock> {
+    pub(super) fn lock(&self) -> Result<Lock> {
         Lock::acquire(&self.directory.join("turn"), self.stop, || {})
     }
 
@@ -143,6 +144,39 @@ impl<'a> Mirror<'a> {
         self.download(Client { native, root: Some(root) }, &request)
     }
 
+    /// Downloads the files that add these entries of Build-Depends to `root`.
+    pub(super) fn for_build_depends(
+        &self,
+        root: &Path,
+        native: &Architecture,
+        entries: &[String],
+    ) -> Result<Vec<PathBuf>> {
+        let host = format!("--host-architecture={}", self.target.name);
+        let cross = [&*host, "--build-profiles=cross,nocheck"];
+        let options = if native == self.target { &[][..] } else { &cross };
+        let entries = entries.join(", ");
+        let _lock = self.lock()?;
+        let request = [options, &["satisfy", "--", &entries]].concat();
+        self.download(Client { native, root: Some(root) }, &request)
+    }
+
+    /// Whether the lists have newer versions of the packages in `root`.
+    pub(super) fn has_upgrades(&self, root: &Path, native: &Architecture) -> Result<bool> {
+        Ok(!self.simulate(Client { native, root: Some(root) }, &["dist-upgrade"])?.is_empty())
+    }
+
+    /// Returns the version of each package that an apt-get command installs on an empty system.
+    pub(super) fn versions(&self, request: &[&str]) -> Result<BTreeMap<String, String>> {
+        let packages = self.simulate(Client { native: self.target, root: None }, request)?;
+        Ok(packages.into_iter().map(|package| (package.name, package.version)).collect())
+    }
+
+    fn simulate(&self, client: Client, request: &[&str]) -> Result<Vec<Installation>> {
+        let arguments = [&["--simulate"], request].concat();
+        let plan = self.apt("apt-get", client, &arguments)?.map_err(Unresolved)?;
+        Ok(plan.lines().filter_map(Installation::parse).collect())
+    }
+
     /// Downloads one package for the host's architecture, without its dependencies. Returns `None`
     /// if the mirror does not have the package.
     pub(super) fn download_package(&self, package: &str, into: &Path) -> Result<Option<PathBuf>> {
@@ -159,35 +193,32 @@ impl<'a> Mirror<'a> {
         Ok(std::fs::read_dir(into)?.flatten().next().map(|entry| entry.path()))
     }
 
-    /// Returns the files that a client with `root` would download to satisfy these dependencies.
+    /// Returns the files that a client with `root` would download for an apt-get command.
     /// The files are kept, so the mirror is contacted only when something is new.
     pub(crate) fn download_for_client(
         &self,
         root: Option<&Path>,
-        dependencies: &str,
+        request: &[&str],
     ) -> Result<Vec<PathBuf>> {
         let client = Client { native: self.target, root };
-        let request = ["satisfy", "--", dependencies];
+
         let _lock = self.lock()?;
         // Old lists may lack a package, or name a file that the mirror has replaced. So a failure
         // is retried with new lists.
         if self.directory.join(UPDATED).exists()
-            && let Ok(files) = self.download(client, &request)
+            && let Ok(files) = self.download(client, request)
         {
             return Ok(files);
         }
         self.fetch_lists()?;
-        self.download(client, &request)
+        self.download(client, request)
     }
 
     /// Downloads the files that an apt-get command would install. The caller must hold the lock.
     fn download(&self, client: Client, request: &[&str]) -> Result<Vec<PathBuf>> {
-        let plan = self
-            .apt("apt-get", client, &[&["--simulate"], request].concat())?
-            .map_err(Unresolved)?;
+        let plan = self.simulate(client, request)?;
         let archives = self.directory.join("archives");
-        let files: Vec<_> =
-            plan.lines().filter_map(file_name).map(|name| archives.join(name)).collect();
+        let files: Vec<_> = plan.iter().map(|package| archives.join(package.file_name())).collect();
         if !files.iter().all(|file| file.exists()) {
             self.apt("apt-get", client, &[&["--download-only", "--yes"], request].concat())?
                 .map_err(|reason| {
@@ -221,12 +252,26 @@ impl<'a> Mirror<'a> {
     }
 }
 
-/// Returns the name of the downloaded file for a line of apt's simulation, such as `Inst
-/// libc6:arm64 [2.35] (2.36-9 Debian:12 [arm64]) []`.
-fn file_name(line: &str) -> Option<String> {
-    let (package, candidate) = line.strip_prefix("Inst ")?.split_once(" (")?;
-    let name = package.split([' ', ':']).next()?;
-    let version = candidate.split(' ').next()?.replace(':', "%3a");
-    let architecture = candidate.split_once("])")?.0.rsplit('[').next()?;
-    Some(format!("{name}_{version}_{architecture}.deb"))
+/// A package that apt would install.
+struct Installation {
+    name: String,
+    version: String,
+    architecture: String,
+}
+
+impl Installation {
+    /// Parses a line such as `Inst libc6:arm64 [2.35] (2.36-9 Debian:12 [arm64]) []`.
+    fn parse(line: &str) -> Option<Self> {
+        let (package, candidate) = line.strip_prefix("Inst ")?.split_once(" (")?;
+        Some(Self {
+            name: package.split([' ', ':']).next()?.to_owned(),
+            version: candidate.split(' ').next()?.to_owned(),
+            architecture: candidate.split_once("])")?.0.rsplit('[').next()?.to_owned(),
+        })
+    }
+
+    /// Returns the name that apt gives the downloaded file.
+    fn file_name(&self) -> String {
+        format!("{}_{}_{}.deb", self.name, self.version.replace(':', "%3a"), self.architecture)
+    }
 }

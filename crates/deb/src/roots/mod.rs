@@ -17,6 +17,7 @@ mod mirror;
 mod mmdebstrap;
 pub mod prebuilt;
 mod spec;
+mod updates;
 
 use std::path::PathBuf;
 
@@ -28,7 +29,8 @@ use debwright_sandbox::{Binfmt, ManagedRoots, no_emulation};
 pub use archive::LocalArchive;
 use generations::{Generation, Generations};
 use mirror::Mirror;
-pub use spec::{RootSpec, list_directories};
+pub use spec::{LayerContents, RootSpec, list_directories};
+pub use updates::Updates;
 
 /// Receives progress messages for the user.
 type Log<'a> = &'a mut dyn FnMut(&str);
@@ -88,7 +90,7 @@ pub fn obtain(spec: &RootSpec, stop: &Stop, log: Log) -> Result<HeldRoots> {
 
     let generations = Generations::lock(&directory, stop, log)?;
     let mirror = Mirror::set_up(spec, stop)?;
-    let kind = layer::kind(spec, &builder_base, &spec.packages);
+    let kind = layer::kind(spec, &builder_base, &spec.contents);
     let layer = match Generations::newest(&directory, &kind)
         .filter(|layer| !layer::is_stale(&kind, layer.created))
     {
@@ -106,7 +108,7 @@ pub fn obtain(spec: &RootSpec, stop: &Stop, log: Log) -> Result<HeldRoots> {
     let host_base = Generations::newest(&spec.directory(Architecture::host()), base::KIND);
     let mut kept = Vec::new();
     for base in host_base.iter().chain(&target_base) {
-        kept.extend(spec.package_lists.iter().map(|list| layer::kind(spec, base, list)));
+        kept.extend(spec.contents_in_use.iter().map(|contents| layer::kind(spec, base, contents)));
     }
     kept.push(base::KIND.to_owned());
     generations.prune(|kind| kept.iter().any(|kept| kept == kind))?;

@@ -6,20 +6,24 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 use debwright_base::error::Diagnostic;
+use debwright_base::fs;
 use debwright_base::stop::Stop;
 use debwright_model::config::build::Build;
-use debwright_model::config::{Config, StateDir};
+use debwright_model::config::package::Packager;
+use debwright_model::config::{Config, Project, StateDir, Target};
 use debwright_model::{Architecture, DistributionName, ProjectName, TargetName};
+use debwright_payload::tree::directory_of;
 use walkdir::{DirEntry, WalkDir};
 
 use super::generations::Generations;
 use crate::Vendor;
 
 /// The specification of a named target's managed roots.
+#[derive(Clone)]
 pub struct RootSpec {
     /// The distribution's directory. It has a subdirectory for each suite, which has a subdirectory
     /// for each architecture.
-    top: PathBuf,
+    pub(super) top: PathBuf,
     pub(super) suite: String,
     pub(super) vendor: Vendor,
     pub(super) architecture: &'static Architecture,
@@ -28,11 +32,49 @@ pub struct RootSpec {
     pub builder: &'static Architecture,
     /// The lines of `sources.list`, for the target's architecture and the host's.
     pub(super) sources: Vec<String>,
-    pub(super) packages: BTreeSet<String>,
-    /// The build packages of each project that has this target.
-    pub(super) package_lists: Vec<BTreeSet<String>>,
+    pub(super) contents: LayerContents,
+    /// The layer's contents for each project that has this target.
+    pub(super) contents_in_use: Vec<LayerContents>,
     /// The sandbox settings for the programs that create the roots.
     pub(super) sandbox: debwright_sandbox::Settings,
+}
+
+/// What a project needs in its build layer.
+#[derive(Clone, Default)]
+pub struct LayerContents {
+    pub(super) packages: BTreeSet<String>,
+    /// The entries of Build-Depends that the distribution has to meet.
+    pub(super) build_depends: Vec<String>,
+}
+
+impl LayerContents {
+    /// Adds the tools of the project's packaging to `build.packages`.
+    pub fn new(build: &Build, packager: Packager, build_depends: &[String]) -> Self {
+        let mut packages: BTreeSet<_> = build.packages.iter().map(ToString::to_string).collect();
+        let (tools, build_depends): (&[&str], _) = match packager {
+            Packager::Debwright => (&[], Vec::new()),
+            Packager::Debian => (&["fakeroot"], build_depends.to_vec()),
+            Packager::CPack => (&["cmake", "file"], Vec::new()),
+        };
+        let is_missing = |tool: &&&str| build.packages.iter().all(|spec| spec.name() != **tool);
+        packages.extend(tools.iter().filter(is_missing).map(ToString::to_string));
+        Self { packages, build_depends }
+    }
+
+    /// Returns the contents that the config asks for, with the Build-Depends of the last plan.
+    pub fn current(state: &StateDir, project: &Project, target: &Target) -> Self {
+        let remembered = std::fs::read(state.build_depends(&project.line(), &target.name)).ok();
+        let entries: Option<Vec<_>> =
+            remembered.and_then(|json| serde_json::from_slice(&json).ok());
+        Self::new(&target.build, target.packager(), &entries.unwrap_or_default())
+    }
+
+    /// Stores the Build-Depends for [`Self::current`].
+    pub fn remember(&self, state: &StateDir, project: &Project, target: &TargetName) -> Result<()> {
+        let path = state.build_depends(&project.line(), target);
+        fs::create_dir(directory_of(&path), 0o700)?;
+        fs::write_atomic(&path, &serde_json::to_vec(&self.build_depends)?, 0o600)
+    }
 }
 
 impl RootSpec {
@@ -43,7 +85,7 @@ impl RootSpec {
         project: &ProjectName,
         target: &TargetName,
         suite: &str,
-        build: &Build,
+        contents: LayerContents,
     ) -> Option<Self> {
         let name = target.distribution()?;
         let architecture = target.architecture()?;
@@ -61,9 +103,10 @@ impl RootSpec {
                 .extend(architectures.flat_map(|architecture| vendor.sources(suite, architecture)));
         }
 
-        let packages_of = |build: &Build| build.packages.iter().map(ToString::to_string).collect();
-        let users =
-            config.lines_in_order().into_iter().filter_map(|project| project.target(target));
+        let lines = config.lines_in_order().into_iter();
+        let contents_in_use = lines.filter_map(|line| {
+            Some(LayerContents::current(&config.state, line, line.target(target)?))
+        });
         Some(Self {
             top: config.state.roots(name),
             suite: suite.to_owned(),
@@ -71,8 +114,8 @@ impl RootSpec {
             architecture,
             builder: Architecture::host(),
             sources,
-            packages: packages_of(build),
-            package_lists: users.map(|user| packages_of(&user.build)).collect(),
+            contents,
+            contents_in_use: contents_in_use.collect(),
             sandbox: debwright_sandbox::Settings::new(
                 config,
                 project,

@@ -1,5 +1,6 @@
 //! A project `gpu`, whose staging tree `stage` is packaged into the directory `out`.
 
+use std::collections::BTreeMap;
 use std::ops::Deref;
 
 use anyhow::Result;
@@ -124,6 +125,7 @@ impl Project {
             dependencies: &UnpackedDependencies::default(),
             has_dependants: false,
             build_dirs: &[],
+            staged_capabilities: &BTreeMap::new(),
             limits: Some(Limits { sandbox: &sandbox, timeout: project.build.timeout.0 }),
             stop: &Stop::default(),
         };

@@ -30,6 +30,7 @@ const MIGRATIONS: &[M] = &[
     M::up(include_str!("mentions.sql")),
     M::up(include_str!("action_hints.sql")),
     M::up(include_str!("branches.sql")),
+    M::up(include_str!("rechecks.sql")),
 ];
 
 /// A connection to the journal.

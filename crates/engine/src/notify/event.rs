@@ -12,6 +12,7 @@ use serde_json::Value;
 
 use super::attempt::{Retry, Undelivered};
 use crate::journal::SnapshotChange;
+use crate::recheck::Rechecked;
 
 const MAX_BODY_SIZE: usize = 256 << 10;
 /// Ever tighter limits on the items of a list and the bytes of a text. With the last pair, any
@@ -28,13 +29,14 @@ pub(crate) struct Event {
     pub data: Data,
 }
 
-/// The subject of an event: a run, a snapshot, missed scheduled runs, a signing key or a test
-/// message.
+/// The subject of an event: a run, a snapshot, a broken release, missed scheduled runs, a signing
+/// key or a test message.
 #[derive(Serialize, Deserialize)]
 #[serde(untagged)]
 pub(crate) enum Data {
     Run(Box<Run>),
     Snapshot(SnapshotChange),
+    Broken(Rechecked),
     Missed {
         project: ProjectName,
         #[serde(default, skip_serializing_if = "Option::is_none")]

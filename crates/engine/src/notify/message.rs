@@ -9,6 +9,7 @@ use jiff::Timestamp;
 
 use super::event::{Data, Event, Run};
 use crate::journal::SnapshotChange;
+use crate::recheck::Rechecked;
 
 /// The title and the lines of a notification.
 pub(crate) struct Message {
@@ -36,6 +37,7 @@ impl Message {
     pub(crate) fn of(event: &Event, budget: usize) -> Self {
         let (title, text) = match &event.data {
             Data::Run(run) => return Self::of_run(event.kind, run, budget),
+            Data::Broken(broken) => return Self::of_broken(broken, budget),
             Data::Snapshot(SnapshotChange { snapshot, deleted, by, .. }) => (
                 format!(
                     "Snapshot {} {}",
@@ -75,6 +77,24 @@ impl Message {
             ),
         };
         Self { title, lines: vec![Line::Text(text)] }
+    }
+
+    fn of_broken(broken: &Rechecked, budget: usize) -> Self {
+        let Rechecked { project, version, channels, .. } = broken;
+        let version = text::cut(&version.to_string(), 100);
+        let channels = text::line(&channels.iter().join(", "), 100);
+        let title = format!("{project} {version} no longer works in {channels}");
+        let mut message = Self { title, lines: Vec::new() };
+        if !broken.changed_packages.is_empty() {
+            let changes = broken.describe_changes(budget.clamp(1, 10));
+            message.add_text(format!("Changed in the distribution: {changes}"));
+        }
+        for check in broken.failed_checks().take(budget.div_ceil(4)) {
+            let detail = text::line(&check.detail, 150 + 20 * budget);
+            message.add_text(format!("Failed: {}: {detail}", check.title()));
+        }
+        message.add_heading(format!("Details: debwright recheck {project}"));
+        message
     }
 
     fn of_run(kind: EventType, run: &Run, budget: usize) -> Self {

@@ -38,6 +38,7 @@ use sha2::{Digest, Sha256};
 
 use crate::journal::outbox::NewEvent;
 use crate::journal::{Document, Journal, SnapshotChange};
+use crate::recheck::Rechecked;
 pub use debwright_model::config::notify::EventType;
 pub use dispatcher::{Dispatcher, FlushResult, TestResult, flush, test};
 use endpoint::Endpoint;
@@ -107,6 +108,13 @@ pub(crate) fn record_snapshot(
     store(journal, config, &event, None, None)
 }
 
+/// Records that a published release has stopped working.
+pub(crate) fn record_broken(journal: &Journal, config: &Config, result: &Rechecked) -> Result<()> {
+    let event =
+        Event { kind: EventType::Broken, timestamp: now(), data: Data::Broken(result.clone()) };
+    store(journal, config, &event, None, None)
+}
+
 /// Records that a signing key expires soon or has expired, at most once in 24 hours for each key.
 pub fn record_key_expiring(
     journal: &Journal,
@@ -154,6 +162,7 @@ fn store(
     let (line, run, recovered) = match &event.data {
         Data::Run(run) => (Some(run.report.line()), run.report.run, run.recovered),
         Data::Missed { project, .. } => (Some(project.main_line()), None, false),
+        Data::Broken(broken) => (Some(broken.project.main_line()), None, false),
         Data::Snapshot(_) | Data::Key { .. } | Data::Test { .. } => (None, None, false),
     };
 

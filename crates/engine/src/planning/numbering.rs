@@ -159,6 +159,44 @@ fn base(header: &VersionTable, remotes: &Remotes, tips: Tips) -> Result<BaseVers
     }
 }
 
+/// Warns about a higher version whose tag is on a branch that has forked from this one since the
+/// tag of `base`. The releases then have newer code than their version suggests.
+pub(crate) fn missed_tag(
+    project: &Project,
+    remotes: &Remotes,
+    tips: Tips,
+    base: &BaseVersion,
+) -> Result<Option<String>> {
+    let (Base::Tag(form), None) = (&project.version_table()?.base, &project.maintenance_branch)
+    else {
+        return Ok(None);
+    };
+    let mirror = &remotes.source.remote.mirror;
+    let mut tags = Vec::new();
+    for (name, object) in mirror.tags("*")? {
+        if let Some(version) = form.read(&name).filter(|version| version >= base)
+            && let (Some(commit), _) = mirror.read_tag(object)?
+        {
+            tags.push((version, name, commit));
+        }
+    }
+    tags.sort();
+    let Some((_, _, base_commit)) = tags.first() else { return Ok(None) };
+    for (version, name, commit) in tags.iter().rev() {
+        // A branch that the tag contains has merely fallen behind.
+        if version > base
+            && mirror.reaches(*commit, *base_commit)?
+            && !mirror.reaches(*commit, tips.source)?
+        {
+            return Ok(Some(format!(
+                "the version is {base}, although there is the tag {name}, because that tag is on \
+                 another branch; merge the tag, or tag this branch with its coming version"
+            )));
+        }
+    }
+    Ok(None)
+}
+
 /// Returns the highest build number and revision in the tags, and in the trailers on the branch and
 /// on the aside branches. The version file may have a lower number, because an aside bump never
 /// reaches that file, or because someone has reverted it.

@@ -4,10 +4,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result};
+use debwright_deb::own::SourceControl;
 use debwright_deb::{AbiBreak, Baseline};
 use debwright_git::{Author, Snapshot, Store, aside_branch};
 use debwright_job::Inheritance;
 use debwright_model::config::commit::Land;
+use debwright_model::config::package::Packager;
 use debwright_model::config::source::Branch;
 use debwright_model::config::{Config, Project, Recipe, Target};
 use debwright_model::version::{Number, NumberRequest, Version};
@@ -66,6 +68,9 @@ pub struct Plan {
     /// Whether other projects depend on this project.
     #[serde(default, rename = "is_needed")]
     pub has_dependants: bool,
+    /// The Build-Depends in the source's `debian/control`, if it has that file.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub build_depends: Vec<String>,
 }
 
 /// The part of a plan that is specific to one target.
@@ -96,9 +101,10 @@ impl TargetPlan {
         target: &Target,
         channel: &Channel,
     ) -> Result<Self> {
-        let earlier_changelog = |distribution| {
+        let distribution = target.name.distribution();
+        let earlier_changelog = || {
             let publications = Repositories::new(config).publications_for_distribution(
-                Some(distribution),
+                distribution,
                 &project.name,
                 channel,
             )?;
@@ -113,11 +119,21 @@ impl TargetPlan {
             name: target.name.clone(),
             recipe: target.recipe.clone(),
             baseline: Inheritance::default(),
-            earlier_changelog: target.name.distribution().map(earlier_changelog).transpose()?,
+            earlier_changelog: (distribution.is_some() || target.packager() != Packager::Debwright)
+                .then(earlier_changelog)
+                .transpose()?,
             build_packages: BTreeMap::new(),
             needs: dependencies::of_target(config, &project.name, &target.name, channel, &[])?,
             abi_breaks: BTreeMap::new(),
         })
+    }
+
+    /// Returns those of the source's Build-Depends that the projects in `needs` do not meet.
+    pub(crate) fn unmet_by_needs(&self, build_depends: &[String]) -> Vec<String> {
+        let needed = dependencies::packages(&self.needs);
+        let is_needed = |name: &str| needed.iter().any(|package| package.name == name);
+        let entries = build_depends.iter();
+        entries.filter(|entry| !SourceControl::names_in(entry).any(is_needed)).cloned().collect()
     }
 
     /// Returns the releases that the target is built against.

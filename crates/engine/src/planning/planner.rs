@@ -1,15 +1,20 @@
 //! The plan step. It fetches the sources, finds the changes, picks the number, and writes the bump
 //! commit into the mirror. It changes neither the remotes nor the repository.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 
 use anyhow::{Result, bail, ensure};
 use debwright_base::error::Diagnostic;
+use debwright_deb::own::SourceControl;
+use debwright_deb::roots::LayerContents;
 use debwright_git::{Mirror, Oid, Revision, Snapshot};
 use debwright_model::config::commit::Land;
+use debwright_model::config::package::Packager;
 use debwright_model::config::source::Branch;
 use debwright_model::config::{Project, Target};
 use debwright_model::notes::Notes;
+use debwright_model::version::header::MAX_SIZE;
 use debwright_model::version::{Number, NumberRequest, Version};
 use debwright_repository::Repositories;
 use itertools::Itertools;
@@ -17,6 +22,7 @@ use jiff::Timestamp;
 
 use super::changes::{ChangedPathsCache, Changes};
 use super::plan::{Plan, TargetPlan, author};
+use super::preflight::SourceFacts;
 use super::remotes::{Remotes, Tips, Upstream};
 use super::repeat::Repeat;
 use super::tags::{self, RecordedRelease};
@@ -140,6 +146,7 @@ impl<'a> Planner<'a> {
         let current = numbering::current(project, remotes, tips)?;
 
         let mut warnings = remotes.unmatched_patterns(tips)?;
+        warnings.extend(numbering::missed_tag(project, remotes, tips, &current.base)?);
         let changes = Changes { config: session.config, project, remotes, tips };
         let (last, branch_point) = changes.last_release_and_branch_point()?;
         let repeat = Repeat::find(journal, &changes, &current)?;
@@ -310,16 +317,9 @@ impl<'a> Planner<'a> {
             warnings.extend(notify::problems(session.config).iter().map(Diagnostic::to_text));
         }
 
-        let exists = |path: &Path| remotes.source.remote.mirror.may_have(tips.source, path);
+        let build_depends = self.build_depends(changes)?;
         let published = (self.purpose == Purpose::Release).then_some(&version);
-        let layers =
-            preflight::try_targets(session, project, &self.targets, Some(&exists), published);
-        session.stop.check()?;
-        let mut targets = Vec::new();
-        for (target, build_packages) in self.targets.iter().zip(layers.into_result()?) {
-            let planned = TargetPlan::new(session.config, project, target, &project.channel)?;
-            targets.push(TargetPlan { build_packages, ..planned });
-        }
+        let targets = self.plan_targets(changes, &build_depends, published)?;
 
         remotes.source.remote.prefetch(tips.source)?;
         if remotes.version_upstream.is_some() {
@@ -359,9 +359,57 @@ impl<'a> Planner<'a> {
             channel_version: listing.current(&project.name).map(|release| release.version.clone()),
             changelog: notes.changelog(),
             has_dependants: session.config.stack.has_dependants(&project.name),
+            build_depends,
         };
 
         Ok((plan, notes))
+    }
+
+    /// Reads the source's Build-Depends. They are recorded even if no target uses them yet, because
+    /// a retry may have another config.
+    fn build_depends(&self, Changes { remotes, tips, .. }: &Changes) -> Result<Vec<String>> {
+        let user = self.targets.iter().find(|target| target.packager() == Packager::Debian);
+        let build = user.map_or(&self.project.build, |target| &target.build);
+        let path = build.dir_in(Path::new("")).join(SourceControl::PATH);
+        let read = || match remotes.source.remote.mirror.file(tips.source, &path, MAX_SIZE)? {
+            Some(bytes) => Ok(SourceControl::parse(&bytes)?.build_depends),
+            None => Ok(Vec::new()),
+        };
+        if user.is_some() { read() } else { Ok(read().unwrap_or_default()) }
+    }
+
+    /// Makes each target's plan, and fails if a target's job is certain to fail. `published` is
+    /// the version, if it is going to be published.
+    fn plan_targets(
+        &self,
+        Changes { remotes, tips, .. }: &Changes,
+        build_depends: &[String],
+        published: Option<&Version>,
+    ) -> Result<Vec<TargetPlan>> {
+        let Self { session, project, .. } = *self;
+        let state = &session.config.state;
+        let exists = |path: &Path| remotes.source.remote.mirror.may_have(tips.source, path);
+        let mut source = SourceFacts { exists: &exists, layers: BTreeMap::new() };
+        let mut plans = Vec::new();
+        for target in &self.targets {
+            let plan = TargetPlan::new(session.config, project, target, &project.channel)?;
+            if target.packager() == Packager::Debian {
+                let entries = plan.unmet_by_needs(build_depends);
+                let layer = LayerContents::new(&target.build, Packager::Debian, &entries);
+                if !state.is_for_unreviewed_code() {
+                    layer.remember(state, project, &target.name)?;
+                }
+                source.layers.insert(target.name.clone(), layer);
+            }
+            plans.push(plan);
+        }
+        let layers =
+            preflight::try_targets(session, project, &self.targets, Some(&source), published);
+        session.stop.check()?;
+        for (plan, build_packages) in plans.iter_mut().zip(layers.into_result()?) {
+            plan.build_packages = build_packages;
+        }
+        Ok(plans)
     }
 
     /// Returns the plan's id and time. If the tips are unchanged, both stay the same, so that the

@@ -6,7 +6,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use debwright_base::error::{Diagnostic, ErrorExt, ErrorKind, describe};
-use debwright_deb::roots::LocalArchive;
+use debwright_deb::roots::{LayerContents, LocalArchive};
 use debwright_deb::{Distribution, Vendor, likely_names};
 use debwright_job::build::{self, BuildSystem};
 use debwright_job::gates::{self, Unmet};
@@ -22,6 +22,14 @@ use jiff::Timestamp;
 use super::tags::{self, RecordedRelease};
 use crate::session::Session;
 use crate::targets::environment::EnvironmentSpec;
+
+/// What the checks know about the commit that is going to be built.
+pub struct SourceFacts<'a> {
+    /// Reports whether a path exists in the source.
+    pub exists: &'a dyn Fn(&Path) -> bool,
+    /// The contents of each target's build layer. Without an entry, the last known contents apply.
+    pub layers: BTreeMap<TargetName, LayerContents>,
+}
 
 /// The result of [`try_targets`].
 #[derive(Default)]
@@ -44,19 +52,22 @@ impl TargetPreflight {
 /// Creates the targets' build layers if necessary, and finds everything that would stop the build,
 /// the packaging or the verification.
 ///
-/// `exists` reports whether a path exists in the source. Without it, only the checks that need no
-/// source are made. `version` is the version of the coming release, if it is known.
+/// Without `source`, only the checks that need no source are made. `version` is the version of the coming release, if it is known.
 pub fn try_targets(
     session: Session,
     project: &Project,
     targets: &[&Target],
-    exists: Option<&dyn Fn(&Path) -> bool>,
+    source: Option<&SourceFacts>,
     version: Option<&Version>,
 ) -> TargetPreflight {
     let mut layers = Vec::new();
     let mut found = Vec::new();
     for target in targets {
-        let spec = EnvironmentSpec::current(session.config, project, target);
+        let mut spec = EnvironmentSpec::current(session.config, project, target);
+        if let Some(layer) = source.and_then(|source| source.layers.get(&target.name)) {
+            spec.layer = layer.clone();
+        }
+        let exists = source.map(|source| source.exists);
         let problems = match spec.prepare(session, Architecture::host()) {
             Ok(environment) => {
                 layers.push(environment.build_packages());
@@ -150,7 +161,7 @@ fn target_problems(
 
     if sandbox.environment.build_root().exists() && (is_local || !sandbox.environment.is_host()) {
         let system = match exists {
-            Some(exists) => BuildSystem::detect(&target.build, exists),
+            Some(exists) => BuildSystem::detect(&target.build, target.packager(), exists),
             None => Ok(BuildSystem::Custom),
         };
         match system {
@@ -305,6 +316,7 @@ fn expected_names(
     let listing =
         Repository::new(config).of(target.name.distribution()).listing(&project.channel)?;
     let last = match listing.current(&project.name) {
+        None if table.is_own_packaging() => return Ok(Vec::new()),
         Some(last) if table.split && !table.side_by_side => last,
         _ => return Ok(likely_names(&project.name, table)),
     };

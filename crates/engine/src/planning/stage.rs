@@ -23,7 +23,8 @@ pub(super) fn version_of(
     let epoch = project.package()?.epoch;
     table.check_base(&number.base).map_err(Diagnostic::new)?;
     if !table.prerelease && !request.is_final {
-        return number.debian(epoch);
+        let version = number.debian(epoch)?;
+        return keep_published_spelling(version, number, published);
     }
 
     let final_version = number.version_at(Stage::Final, epoch)?;
@@ -60,4 +61,19 @@ pub(super) fn version_of(
             bail!(problem)
         }
     }
+}
+
+/// A repository may have a base such as `2.0.0-dev` spelt with one tilde. Later releases of that
+/// base must keep the spelling, or they would sort lower.
+fn keep_published_spelling(
+    version: Version,
+    number: &Number,
+    published: &BTreeSet<Version>,
+) -> Result<Version> {
+    let has_one_tilde =
+        |other: &Version| number.stage_of(other).is_some() && !other.upstream().contains("~~");
+    if !published.iter().any(has_one_tilde) {
+        return Ok(version);
+    }
+    version.to_string().replace("~~", "~").parse().map_err(anyhow::Error::msg)
 }

@@ -8,7 +8,8 @@ use debwright_base::fs;
 use debwright_deb::roots::LocalArchive;
 use debwright_job::Job;
 use debwright_job::remote::StillQueued;
-use debwright_job::trial::ensure_install_target;
+use debwright_job::trial::ensure_build_can_start;
+use debwright_model::config::package::Packager;
 use debwright_model::config::{Project, Target};
 use debwright_model::{
     Architecture, Check, CheckStatus, ExecutorName, ProjectName, TargetName, Trigger,
@@ -32,13 +33,17 @@ use crate::targets::sources::Sources;
 pub(crate) fn before_bump(session: Session, project: &Project, plan: &Plan) -> Result<()> {
     let work = session.config.state.work(&project.name);
     fs::remove_tree(&work)?;
-    // The trial costs a checkout, so it is made only before a project's first release.
-    if plan.previous_version.is_some() {
-        return Ok(());
-    }
+    // The trial costs a checkout, so it is made only before a project's first release, unless any
+    // commit can change the packages that this machine must have.
+    let is_due = |target: &Target| {
+        plan.previous_version.is_none()
+            || (target.packager() == Packager::Debian && !target.name.is_named())
+    };
     let is_detected_local_build = |planned: &&TargetPlan| {
         let target = project.target(&planned.name);
-        target.is_some_and(|target| target.build.run.is_empty() && target.executor.is_none())
+        target.is_some_and(|target| {
+            is_due(target) && target.build.run.is_empty() && target.executor.is_none()
+        })
     };
     let Some(target) = plan.targets.iter().find(is_detected_local_build) else { return Ok(()) };
 
@@ -53,7 +58,7 @@ pub(crate) fn before_bump(session: Session, project: &Project, plan: &Plan) -> R
         archive: LocalArchive::of(&environment.sandbox, None, session.stop),
     };
     let spec = jobs::describe(session.config, project, plan, &environment.sandbox, PathBuf::new())?;
-    let result = ensure_install_target(&Job::new(spec, &inputs, session.stop)?, &inputs);
+    let result = ensure_build_can_start(&Job::new(spec, &inputs, session.stop)?, &inputs);
     fs::remove_tree(&work)?;
     result
 }

@@ -20,6 +20,7 @@ use serde::{Deserialize, Serialize};
 use crate::channels::scheduled::Upcoming;
 use crate::journal::outbox::{Delivery, OutboxSummary};
 use crate::journal::{Automation, Document, Journal, SnapshotChange};
+use crate::recheck;
 use crate::stacks::{cascade, dependencies};
 
 /// The state of all projects, and of the notification queue.
@@ -159,6 +160,7 @@ impl Status {
                 warnings.push(describe(&error));
                 Vec::new()
             });
+            warnings.extend(recheck::warnings(journal, project, &channels)?);
             projects.push(ProjectStatus::read(config, project, channels, journal, now)?);
         }
         warnings.dedup();

@@ -4,19 +4,16 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
-use debwright_job::{Event, VerifySpec, gates};
+use debwright_job::gates;
 use debwright_model::config::{Project, Target};
 use debwright_model::{Artifact, Check, CheckStatus, DistributionName, ProjectName, Stack};
 use debwright_repository::Publication;
-use debwright_sandbox::root;
 use itertools::Itertools;
 
 use super::dependencies;
 use super::impact::{Break, ChangeImpact};
 use crate::session::Session;
-use crate::targets::environment::EnvironmentSpec;
-use crate::targets::jobs;
-use crate::targets::runner::{JobPurpose, LazyRunner};
+use crate::targets::retest;
 
 /// A project whose published release may be affected by a change to the channel.
 pub struct Dependant<'a> {
@@ -124,38 +121,18 @@ impl Dependant<'_> {
         installation: &Installation,
         log: &mut dyn FnMut(&str),
     ) -> Result<Vec<Check>> {
-        let config = session.config;
-        let project = self.settings;
-        let (_lock, scratch) = jobs::retest_scratch(session, &project.name, &target.name)?;
-        let mut runner = LazyRunner::new(
-            session,
-            project,
-            EnvironmentSpec::current(config, project, target),
-            JobPurpose::Retest,
-        );
-        root::check_exists(&runner.sandbox())?;
-        let mut spec = VerifySpec {
-            dependencies: dependencies::packages(&installation.needs),
-            scratch,
-            is_published: true,
-            ..jobs::verify_spec(config, project, runner.sandbox())
+        // Another project's smoke tests are not meant for this dependant.
+        let gates = gates::names(|gate| {
+            gate.reruns_for_new_dependencies && (gate.name != gates::SMOKE || self.is_configured())
+        });
+        let test = retest::Test {
+            project: self.settings,
+            target,
+            packages: &installation.publication.release.packages,
+            dependencies: &dependencies::packages(&installation.needs),
+            gates: &gates,
         };
-        spec.settings.baseline.clear();
-        if !self.is_configured() {
-            spec.settings.run.clear();
-        }
-
-        let packages = &installation.publication.release.packages;
-        let repeated_gates = gates::names(|gate| gate.reruns_for_new_dependencies);
-        let mut sink = |event: Event| {
-            match event {
-                Event::Line(line) => log(line),
-                Event::Placed(placement) => session.note(target.name.label(placement)),
-                Event::Note(_) | Event::Warning(_) => {}
-            }
-            Ok(())
-        };
-        Ok(runner.verify(spec, &repeated_gates, packages, &[], &mut sink)?.checks)
+        test.run(session, log)
     }
 
     /// Tests the `new` installation. A check that also fails with the `old` dependencies is not

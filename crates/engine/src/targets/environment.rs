@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Result, ensure};
-use debwright_deb::roots::{self, HeldRoots, RootSpec};
+use debwright_deb::roots::{self, HeldRoots, LayerContents, RootSpec};
 use debwright_deb::system;
 use debwright_model::config::build::Build;
 use debwright_model::config::root::{Root, Suite};
@@ -28,6 +28,7 @@ pub struct EnvironmentSpec {
     pub project: ProjectName,
     pub target: TargetName,
     pub build: Build,
+    pub layer: LayerContents,
     root: Option<Root>,
     suite: Option<Suite>,
 }
@@ -39,6 +40,7 @@ impl EnvironmentSpec {
             project: project.clone(),
             target: target.clone(),
             build: Build::default(),
+            layer: LayerContents::default(),
             root: None,
             suite: None,
         }
@@ -51,6 +53,7 @@ impl EnvironmentSpec {
         let suite = table.map(|table| table.suite.clone());
         Self {
             build: target.build.clone(),
+            layer: LayerContents::current(&config.state, project, target),
             root,
             suite,
             ..Self::without_root(&project.name, &target.name)
@@ -64,14 +67,23 @@ impl EnvironmentSpec {
         plan: &Plan,
         name: &TargetName,
     ) -> Result<Self> {
-        let Tables { build, root, suite, .. } =
-            plan.target(name)?.recipe.tables(config.directory(), &plan.version)?;
-        Ok(Self { build, root, suite, ..Self::without_root(&project.name, name) })
+        let target = plan.target(name)?;
+        let Tables { build, package, root, suite } =
+            target.recipe.tables(config.directory(), &plan.version)?;
+        let layer =
+            LayerContents::new(&build, package.from, &target.unmet_by_needs(&plan.build_depends));
+        Ok(Self { build, layer, root, suite, ..Self::without_root(&project.name, name) })
     }
 
     /// Returns the sandbox settings. They lack the managed roots, which [`Self::prepare`] adds.
     pub fn sandbox(&self, config: &Config) -> Settings {
         Settings::new(config, &self.project, &self.target, &self.build, self.root.as_ref())
+    }
+
+    /// Describes the target's managed roots, if it has any.
+    pub(crate) fn managed_roots(&self, config: &Config) -> Option<RootSpec> {
+        let suite = self.suite.as_ref()?.as_str();
+        RootSpec::new(config, &self.project, &self.target, suite, self.layer.clone())
     }
 
     /// Prepares the environment for a machine with the architecture `builder`. Creates the build
@@ -95,10 +107,7 @@ impl EnvironmentSpec {
         );
 
         let mut held_roots = None;
-        if let Some(suite) = &self.suite
-            && let Some(mut spec) =
-                RootSpec::new(config, &self.project, &self.target, suite.as_str(), &self.build)
-        {
+        if let Some(mut spec) = self.managed_roots(config) {
             spec.builder = builder;
             let obtained = roots::obtain(&spec, session.stop, &mut |line| session.note(line))?;
             sandbox.environment = Environment::Managed(Some(obtained.roots.clone()));

@@ -14,6 +14,7 @@ pub mod descriptions;
 pub mod environment;
 pub mod inputs;
 pub mod jobs;
+pub(crate) mod retest;
 pub(crate) mod runner;
 pub mod scheduler;
 pub mod sources;

@@ -3,16 +3,17 @@
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_base::fs;
-use debwright_git::Snapshot;
+use debwright_git::{Mirror, Snapshot};
 use debwright_job::build::BuildDirs;
 use debwright_job::remote::Tree;
 use debwright_model::config::Project;
 
 use crate::planning::plan::Plan;
 use crate::planning::remotes::{Remotes, Upstream};
+use crate::planning::tags;
 use crate::session::Session;
 
 /// The sources of one plan. The project's lock must be held while they are in use.
@@ -90,5 +91,28 @@ fn check_out_snapshot(upstream: &Upstream, snapshot: &Snapshot, directory: &Path
             snapshot.commit
         ))
     );
-    remote.check_out(snapshot, directory)
+    remote.check_out(&without_empty_bumps(&remote.mirror, snapshot)?, directory)
+}
+
+/// Goes back over the bump commits that change no file and have no tag, so that `git describe` gives
+/// the build the same version as it gives a developer.
+fn without_empty_bumps(mirror: &Mirror, snapshot: &Snapshot) -> Result<Snapshot> {
+    let mut id = snapshot.id()?;
+    loop {
+        let commit = mirror.find(id).context("the planned commit is missing")?;
+        let is_tagged = || {
+            let objects = snapshot.tags.iter().filter_map(|(_, object)| object.parse().ok());
+            objects.filter_map(|object| mirror.read_tag(object).ok()?.0).any(|tagged| tagged == id)
+        };
+        match commit.first_parent() {
+            Some(parent)
+                if tags::bumped_number(commit.message()).is_some()
+                    && mirror.changed_paths(Some(parent), id)?.is_empty()
+                    && !is_tagged() =>
+            {
+                id = parent;
+            }
+            _ => return Ok(Snapshot { commit: id.to_string(), tags: snapshot.tags.clone() }),
+        }
+    }
 }

@@ -66,7 +66,7 @@ impl Cache {
         ];
         match build.system {
             // CMake would write a compiler wrapper's path into the files that it installs.
-            BuildSystem::CMake => {
+            _ if build.uses_cmake => {
                 let launchers = [
                     "CMAKE_C_COMPILER_LAUNCHER",
                     "CMAKE_CXX_COMPILER_LAUNCHER",

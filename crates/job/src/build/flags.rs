@@ -9,6 +9,7 @@ use debwright_base::error::Diagnostic;
 use debwright_base::process::Supervised;
 use itertools::Itertools;
 
+use super::BuildSystem;
 use super::request::{Request, Variables, configured_environment};
 
 /// The flags for a system where `dpkg-buildflags` does not run. Every GCC and Clang accepts them,
@@ -55,6 +56,9 @@ pub struct Flags {
 impl Flags {
     /// Runs `dpkg-buildflags` in the build's own environment, where `CC` selects the architecture.
     pub fn of(build: &Request) -> Result<Self> {
+        if build.system == BuildSystem::Debian {
+            return Ok(Self { from_distribution: true, ..Self::default() });
+        }
         // DPKG_NLS=0 skips loading the translations, which takes a third of the run time.
         let script = format!(
             "DPKG_NLS=0 DEB_BUILD_MAINT_OPTIONS='{BUILDFLAGS_OPTIONS}' \

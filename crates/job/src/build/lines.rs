@@ -4,9 +4,9 @@ use debwright_model::Architecture;
 
 use super::arguments::shell_word;
 use super::configure::{ConfigureScript, script_command};
-use super::cross;
 use super::makefile::Makefile;
 use super::system::{BuildSystem, Configure};
+use super::{cross, own_packaging};
 
 /// CMake does not read CPPFLAGS, so they are added to the other flags. CMake's progress messages
 /// are off, because it starts a process for each, which takes as long as a cached compilation. The
@@ -36,6 +36,8 @@ pub struct Survey {
     pub configure_script: ConfigureScript,
     /// The architecture to build for, if it differs from that of the build machine.
     pub cross: Option<&'static Architecture>,
+    /// The value of `build.test`.
+    pub test: Option<bool>,
 }
 
 /// The shell lines of a build. Each runs in the directory with the build file.
@@ -56,6 +58,17 @@ impl BuildSystem {
         }
         match self {
             Self::Custom => Lines { configure: Vec::new(), compile: run.to_vec() },
+            Self::Debian => Lines {
+                configure: own_packaging::debian_checks(survey.cross),
+                compile: own_packaging::debian_build(survey.cross, survey.test),
+            },
+            Self::CPack => {
+                let mut lines = Self::CMake.lines(args, run, survey);
+                // CPack installs the project by itself.
+                lines.compile.pop();
+                lines.compile.push(own_packaging::CPACK.to_owned());
+                lines
+            }
             Self::CMake => Lines {
                 configure: vec![format!("{CMAKE_CONFIGURE}{words}")],
                 compile: vec![
@@ -111,15 +124,15 @@ impl BuildSystem {
                 cross::CONFIGURE_ARGUMENTS.to_owned()
             }
             Self::Make => cross::MAKE_ARGUMENTS.to_owned(),
-            Self::Autotools(_) | Self::Custom => String::new(),
+            Self::Autotools(_) | Self::Custom | Self::Debian | Self::CPack => String::new(),
         }
     }
 
     /// Returns the line that runs the project's own tests.
     pub(crate) fn test_line(self, args: &[String], survey: &Survey) -> Option<String> {
         let line = match self {
-            Self::Custom => return None,
-            Self::CMake => CMAKE_TEST.to_owned(),
+            Self::Custom | Self::Debian => return None,
+            Self::CMake | Self::CPack => CMAKE_TEST.to_owned(),
             Self::Meson => MESON_TEST.to_owned(),
             // VERBOSE makes automake print the logs of the tests that fail.
             Self::Autotools(_) => "make check VERBOSE=1".to_owned(),

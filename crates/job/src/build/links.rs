@@ -50,7 +50,8 @@ impl Request<'_> {
                     read(line);
                 }
             }
-            BuildSystem::CMake | BuildSystem::Meson => {
+            BuildSystem::Debian => {}
+            BuildSystem::CMake | BuildSystem::CPack | BuildSystem::Meson => {
                 self.query(GENERATED_COMMANDS, flags.variables(), read)?;
             }
             BuildSystem::Autotools(_) => {

@@ -3,6 +3,7 @@
 mod arguments;
 mod cache;
 mod cache_key;
+pub(crate) mod capabilities;
 mod configure;
 mod cross;
 mod flags;
@@ -11,6 +12,7 @@ mod lines;
 mod links;
 mod makefile;
 mod native;
+pub(crate) mod own_packaging;
 mod request;
 pub mod sample;
 mod search;
@@ -91,7 +93,8 @@ impl Request<'_> {
 
     /// Returns the build's shell lines, adapted to an unconventional Makefile or `configure`.
     pub fn lines(&self, flags: &Flags, reset_sources: ResetSources) -> Result<Lines> {
-        let mut survey = Survey { cross: self.target.foreign(), ..Survey::default() };
+        let mut survey =
+            Survey { cross: self.target.foreign(), test: self.config.test, ..Survey::default() };
         if self.system == BuildSystem::Make {
             survey.makefile = Makefile::survey(self, flags)?;
             reset_sources()?;
@@ -101,7 +104,7 @@ impl Request<'_> {
         }
 
         let mut lines = self.system.lines(&self.config.args, &self.config.run, &survey);
-        if self.config.test
+        if self.config.runs_tests()
             && let Some(test) = self.system.test_line(&self.config.args, &survey)
         {
             // The tests run before the last line, which installs.
@@ -244,7 +247,7 @@ pub fn problems(config: &Build, system: BuildSystem, sandbox: &Settings) -> Vec<
 
 /// Explains why `build.test` cannot run in this environment, if it is set and cannot.
 pub fn test_obstacle(config: &Build, sandbox: &Settings) -> Option<Diagnostic> {
-    (config.test && !sandbox.environment.runs_programs()).then(|| {
+    (config.runs_tests() && !sandbox.environment.runs_programs()).then(|| {
         no_emulation().context("build.test cannot run").hint(
             "build this target on an executor of its own architecture, or set build.test = false \
              for it",

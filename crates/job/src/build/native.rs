@@ -13,6 +13,7 @@ use debwright_base::error::Diagnostic;
 use debwright_base::process::Supervised;
 use debwright_model::config::build::Build;
 
+use super::BuildSystem;
 use super::helpers::Helpers;
 use super::request::{Request, Variables};
 
@@ -50,7 +51,13 @@ impl Request<'_> {
         if Helpers::of(self.sandbox).on_host("assembler/used").symlink_metadata().is_err() {
             return Ok(());
         }
-        let search = format!("cd \"$DESTDIR\"; grep -rlF '{MARK}' || [ $? = 1 ]");
+        // Finished packages are compressed, so the trees that they were made from are searched.
+        let directory = match self.system {
+            BuildSystem::Debian => "debian",
+            BuildSystem::CPack => "\"$DESTDIR/../cpack\"",
+            _ => "\"$DESTDIR\"",
+        };
+        let search = format!("cd {directory}; grep -rlF '{MARK}' || [ $? = 1 ]");
         let listing = Supervised::new(self.shell(&search, Variables::new())?, self.stop)
             .timeout(self.config.timeout.0)
             .text()

@@ -16,10 +16,10 @@ use debwright_model::config::build::{Build, is_secret};
 use debwright_model::version::Version;
 use debwright_sandbox::Sandbox;
 
-use super::cross;
 use super::helpers::Helpers;
 use super::search::SearchPaths;
 use super::system::BuildSystem;
+use super::{cross, own_packaging};
 
 /// A query needs a time limit, because it can start real work. A recipe that uses `$(MAKE)` runs
 /// even in a dry run, and a script may ignore `--help`.
@@ -93,6 +93,10 @@ pub struct Request<'a> {
     pub libdir: PathBuf,
     pub search_paths: &'a SearchPaths,
     pub cache: Cache,
+    /// Whether CMake runs the compilers, directly or for the project's own packaging.
+    pub uses_cmake: bool,
+    /// Whether the work directory has a copy of dpkg's database that includes the dependencies.
+    pub has_own_database: bool,
     pub version: &'a Version,
     pub build: u64,
     pub time: jiff::Timestamp,
@@ -152,12 +156,19 @@ impl Request<'_> {
         if self.target.is_named() {
             variables.push(("DEBWRIGHT_TARGET", self.target.to_string()));
         }
-        if let Some(architecture) = self.target.foreign() {
-            variables.extend(cross::variables(architecture));
+        if self.system == BuildSystem::Debian {
+            // debian/rules chooses the compiler and its flags.
+            variables.push(("DEB_LDFLAGS_APPEND", self.search_paths.link_flags.join(" ")));
+        } else {
+            variables.extend(self.target.foreign().into_iter().flat_map(cross::variables));
+            variables.extend(flags);
+        }
+        if self.has_own_database {
+            let database = self.directories.work.join(own_packaging::DATABASE);
+            variables.push(("DPKG_ADMINDIR", text(&database)));
         }
         variables.extend_from_slice(&self.search_paths.variables);
         variables.extend_from_slice(&self.cache.variables);
-        variables.extend(flags);
 
         let mut environment: BTreeMap<String, String> =
             variables.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();

@@ -87,9 +87,9 @@ impl Sample {
             other => other,
         };
         match system {
-            BuildSystem::Custom => {}
+            BuildSystem::Custom | BuildSystem::Debian => {}
             BuildSystem::Make => files.push(("Makefile", makefile)),
-            BuildSystem::CMake => files.push((
+            BuildSystem::CMake | BuildSystem::CPack => files.push((
                 "CMakeLists.txt",
                 format!(
                     "cmake_minimum_required(VERSION 3.13)\nproject(sample {})\n\

@@ -3,9 +3,10 @@
 use std::fmt;
 use std::path::Path;
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use debwright_base::error::Diagnostic;
 use debwright_model::config::build::Build;
+use debwright_model::config::package::Packager;
 
 /// The usual names of a script that writes `configure`.
 const GENERATORS: [&str; 3] = ["autogen.sh", "bootstrap.sh", "bootstrap"];
@@ -19,6 +20,10 @@ pub enum BuildSystem {
     Meson,
     Autotools(Configure),
     Make,
+    /// `dpkg-buildpackage`, with the project's `debian/` directory.
+    Debian,
+    /// CMake, followed by CPack.
+    CPack,
 }
 
 /// Where `configure` comes from.
@@ -33,7 +38,11 @@ pub enum Configure {
 impl BuildSystem {
     /// Detects the build system from the project's files. `exists` reports whether the source tree
     /// has a path.
-    pub fn detect(config: &Build, exists: &dyn Fn(&Path) -> bool) -> Result<Self> {
+    pub fn detect(
+        config: &Build,
+        packager: Packager,
+        exists: &dyn Fn(&Path) -> bool,
+    ) -> Result<Self> {
         if let Some(dir) = &config.dir
             && !exists(dir)
         {
@@ -42,7 +51,21 @@ impl BuildSystem {
         let has = |name: &str| exists(&config.dir_in(Path::new("")).join(name));
         let generator = GENERATORS.into_iter().find(|name| has(name)).map(Configure::Script);
 
-        if !config.run.is_empty() {
+        let require = |name: &str| {
+            ensure!(
+                has(name),
+                Diagnostic::new(format!(
+                    "package.from is \"{packager}\", but the source has no {name}"
+                ))
+                .hint("set build.dir to the directory that has it, or remove package.from")
+            );
+            Ok(())
+        };
+        if packager == Packager::Debian {
+            require("debian/control").and(require("debian/rules")).map(|()| Self::Debian)
+        } else if packager == Packager::CPack {
+            require("CMakeLists.txt").map(|()| Self::CPack)
+        } else if !config.run.is_empty() {
             Ok(Self::Custom)
         } else if has("CMakeLists.txt") {
             Ok(Self::CMake)
@@ -79,6 +102,11 @@ impl BuildSystem {
     pub fn tools(self, config: &Build) -> Vec<&'static str> {
         match self {
             Self::Custom => vec![],
+            Self::Debian => vec!["dpkg-buildpackage", "fakeroot"],
+            // CPack runs `file` to find the programs and libraries.
+            Self::CPack => {
+                [Self::CMake.tools(config), vec!["cpack", "dpkg-shlibdeps", "file"]].concat()
+            }
             Self::CMake if config.args.iter().any(|arg| arg.ends_with("Ninja")) => {
                 vec!["cmake", "ninja"]
             }
@@ -98,6 +126,8 @@ impl fmt::Display for BuildSystem {
             Self::Meson => "Meson",
             Self::Autotools(_) => "autotools",
             Self::Make => "make",
+            Self::Debian => "dpkg-buildpackage",
+            Self::CPack => "CPack",
         })
     }
 }

@@ -11,7 +11,7 @@ use debwright_model::PackageInfo;
 use debwright_payload::elf::Elf;
 use debwright_payload::layout::unaliased;
 use debwright_payload::linker;
-use debwright_payload::tree::{directory_of, name_of};
+use debwright_payload::tree::{directory_of, name_of, normalise};
 
 use super::request::Request;
 use super::system::System;
@@ -33,6 +33,8 @@ pub(crate) struct Conflicts {
 pub(crate) struct ConflictingPackage {
     pub info: PackageInfo,
     pub is_installed: bool,
+    /// The package's files. For an installed package, directories are listed too.
+    pub paths: BTreeSet<PathBuf>,
     /// The paths that the release has too, spelled as in the release.
     pub shared_paths: BTreeSet<PathBuf>,
     /// The libraries whose SONAMEs the release has too.
@@ -161,9 +163,12 @@ impl Conflicts {
         for info in installed {
             if let Some(overlap) = overlaps.remove(&info.name) {
                 let identity = database.identity_of(&info);
+                let list = database.file_list(&info);
+                let paths = list.lines().map(|line| unaliased(&normalise(line.as_ref()))).collect();
                 self.packages.push(ConflictingPackage {
                     info,
                     is_installed: true,
+                    paths,
                     shared_paths: overlap.paths,
                     shared_libraries: overlap.libraries,
                     identity,
@@ -202,6 +207,7 @@ impl Conflicts {
         self.packages.push(ConflictingPackage {
             info,
             is_installed: false,
+            paths,
             shared_paths,
             shared_libraries,
             identity,

@@ -10,12 +10,15 @@ use anyhow::Result;
 use debwright_base::error::Diagnostic;
 use debwright_base::fs;
 use debwright_base::text::shell_quote;
+use debwright_deb::interpreters;
 use debwright_deb::system::Database;
 use debwright_model::Architecture;
 use debwright_payload::layout::link_target;
+use debwright_payload::opened;
 use debwright_payload::references::{Kind, Reference};
 use debwright_payload::relocate::{is_read_by_tools, mentions};
 use debwright_payload::tree::{self, is_under_any, name_of};
+use itertools::Itertools;
 
 use super::findings::Findings;
 use super::inspection::Inspection;
@@ -40,6 +43,7 @@ pub(crate) fn gate(inspection: &Inspection) -> Result<Findings> {
     checker.check_architectures();
     checker.check_references();
     checker.check_text_files()?;
+    checker.check_opened_libraries()?;
 
     let mut findings = checker.findings;
     findings.facts.push(
@@ -159,6 +163,12 @@ impl<'a> Checker<'a> {
     }
 
     fn report_missing_target(&mut self, reference: &Reference, package: usize) {
+        // Without managed roots, the interpreter's package may not be available for the test.
+        let interpreter = interpreters::package_of(&reference.written);
+        let mut dependencies = self.inspection.new.packages[package].file.dependencies();
+        if dependencies.any(|relation| Some(relation.name()) == interpreter) {
+            return;
+        }
         let subject = self.describe(reference, package);
         let problem = Diagnostic::new(format!("{subject}, which does not exist"))
             .hint("ship the missing file, correct the path, or depend on the package that has it");
@@ -241,7 +251,7 @@ impl<'a> Checker<'a> {
         points_into_build
             || reference.kind == Kind::Manifest
             || (reference.kind == Kind::Program
-                && is_under_any(&reference.from, &["bin", "sbin", "systemd"]))
+                && is_under_any(&reference.from, &["bin", "sbin", "libexec", "systemd"]))
             || (reference.kind == Kind::Link && name_of(&reference.from).contains(".so"))
     }
 
@@ -293,6 +303,18 @@ impl<'a> Checker<'a> {
                 None => {}
             }
             self.check_development_links(path, package, text, &development_links);
+        }
+        Ok(())
+    }
+
+    /// Checks that a development link which compiled code opens is installed with that code.
+    fn check_opened_libraries(&mut self) -> Result<()> {
+        let release = self.inspection.new;
+        let links = self.development_links();
+        for object in &release.objects {
+            let names = opened::library_names(&release.on_disk(&object.path))?;
+            let text = names.iter().join("\n");
+            self.check_development_links(&object.path, object.package, &text, &links);
         }
         Ok(())
     }

@@ -17,6 +17,7 @@ use debwright_payload::tree::is_under_any;
 use super::conflicts::{ConflictingPackage, LibraryConflict, Resolution};
 use super::findings::Findings;
 use super::inspection::Inspection;
+use super::losses;
 use super::system::{Universe, dependants_among};
 use super::unpacked::Package;
 use super::wording::installed_path;
@@ -39,6 +40,7 @@ pub(crate) fn gate(inspection: &Inspection) -> Result<Findings> {
     for conflict in conflicts.library_conflicts(release) {
         check_shared_library(inspection, &conflict, &mut findings);
     }
+    losses::check(inspection, &mut findings)?;
     for (package, reason) in &conflicts.unfetched {
         let problem = Diagnostic::new(format!(
             "the distribution's {package} may clash with the release, but cannot be fetched \

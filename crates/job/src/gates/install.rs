@@ -13,7 +13,7 @@ use debwright_base::text::join_truncated;
 use debwright_base::{fs, parallel};
 use debwright_deb::{installer, system};
 use debwright_payload::layout::unaliased;
-use debwright_payload::tree::normalise;
+use debwright_payload::tree::{is_under_any, normalise};
 use itertools::Itertools;
 
 use super::develop::DevelopTest;
@@ -26,7 +26,9 @@ use super::script::{RunScript, Script, StepId, Transcript};
 use super::system::{Universe, dependants_among};
 use super::unpacked::{ALL_PACKAGES, Package, Unpacked};
 use super::wording::{NO_BASELINE, WITH_PACKAGES_INSTALLED, installed_path};
-use super::{DEVELOP, GATES, INSTALL, LOAD, PURGE, SMOKE, UPGRADE, install_command, layer};
+use super::{
+    DEPENDS, DEVELOP, GATES, INSTALL, LOAD, PURGE, SMOKE, UPGRADE, install_command, layer,
+};
 
 /// The number is small because each overlay keeps its changes in memory.
 const MAX_PARALLEL_SCENARIOS: usize = 4;
@@ -80,8 +82,15 @@ pub(crate) fn test(inspection: &Inspection) -> Result<ByGate> {
     if let Some(mismatch) = inspection.system.architecture_mismatch(inspection.new) {
         return Ok(findings_for_foreign_packages(inspection, &gates, &mismatch));
     }
-    if inspection.pool.unresolved.is_some() {
-        return Ok(skip_all(&gates, "the packages' Depends cannot be met"));
+    if let Some(reason) = &inspection.pool.unresolved {
+        let mut by_gate = skip_all(&gates, "the packages' Depends cannot be met");
+        // Otherwise `depends` reports the fault.
+        if !inspection.runs(DEPENDS) {
+            let name = inspection.system.name;
+            let problem = format!("{name} cannot meet the packages' Depends:\n  {reason}");
+            by_gate.entry(INSTALL).or_default().fail(problem);
+        }
+        return Ok(by_gate);
     }
     for release in [inspection.new, inspection.old] {
         release.copy_package_files()?;
@@ -260,7 +269,8 @@ fn install_fresh(inspection: &Inspection, run: RunScript) -> Result<Outcome> {
     }
     install_findings.facts.push(format!("apt installs {}", names.join(", ")));
 
-    let mut purge_findings = purge.map(|test| test.findings(&transcript)).unwrap_or_default();
+    let mut purge_findings =
+        purge.map(|test| test.findings(&transcript, release)).unwrap_or_default();
     purge_findings.gaps.extend(purge_obstacle);
     let findings = ByGate::from([
         (INSTALL, install_findings),
@@ -284,9 +294,12 @@ impl PurgeTest {
         Self { purge_step, leftovers_step }
     }
 
-    fn findings(&self, transcript: &Transcript) -> Findings {
+    fn findings(&self, transcript: &Transcript, release: &Unpacked) -> Findings {
         let mut findings = Findings::default();
-        let leftovers = transcript.output(self.leftovers_step).cloned().collect_vec();
+        let declared = temporary_files(release);
+        let is_declared = |line: &&String| declared.iter().any(|path| line.starts_with(path));
+        let leftovers = transcript.output(self.leftovers_step).filter(|line| !is_declared(line));
+        let leftovers = leftovers.cloned().collect_vec();
         let leftovers = join_truncated(&leftovers, ", ");
         let summary = "the packages cannot be purged";
         if let Some(problem) = install_command::failure(transcript, self.purge_step, summary) {
@@ -302,6 +315,16 @@ impl PurgeTest {
         }
         findings
     }
+}
+
+/// Returns the paths that the release's files in `tmpfiles.d` create. They may contain a service's
+/// data, so a purge leaves them.
+fn temporary_files(release: &Unpacked) -> Vec<String> {
+    let files = release.files().filter(|(path, _)| is_under_any(path, &["tmpfiles.d"]));
+    let text: String =
+        files.filter_map(|(path, _)| fs::read_lossy(&release.on_disk(path)).ok()).join("\n");
+    let paths = text.lines().filter_map(|line| line.split_whitespace().nth(1));
+    paths.filter(|path| path.starts_with('/')).map(String::from).collect()
 }
 
 /// Explains why the purge cannot be tested, if the release replaces a part of the root. Purging the

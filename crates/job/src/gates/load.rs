@@ -127,27 +127,54 @@ impl<'a> LoadTest<'a> {
         findings
     }
 
+    /// Whether a packaged library is in memory by the time that the loader needs it for `user`,
+    /// which is a plugin or a private library.
+    fn is_loaded_before(&self, soname: &str, user: &Object) -> bool {
+        let objects = &self.release.objects;
+        let links =
+            |object: &Object, name: &str| object.elf.needed.iter().any(|other| other == name);
+        let is_packaged = objects.iter().any(|object| object.name() == soname);
+        // A private library is loaded with the run path of its user, which is tested by itself.
+        if objects.iter().any(|object| links(object, user.name())) {
+            return is_packaged;
+        }
+        let mut loaded: Vec<_> =
+            objects.iter().filter(|object| object.is_public || object.is_program()).collect();
+        let mut rest: Vec<_> = objects.iter().filter(|object| !object.is_standalone()).collect();
+        while let Some(host) = loaded.pop() {
+            if host.name() == soname {
+                return true;
+            }
+            loaded.extend(rest.extract_if(.., |object| links(host, object.name())));
+        }
+        false
+    }
+
     /// Finds the most basic problem in the output of `ldd -r` for an object.
     fn binding_problem(&self, object: &Object, path: &Path, step: &Step) -> Option<Diagnostic> {
         let name = object.name();
         let external = &self.release.external;
         let lines = || step.lines.iter().map(|line| line.trim());
-        // A plugin may rely on the program that opens it, for symbols and for packaged libraries.
-        let is_standalone = object.is_public || object.is_program();
-        let is_packaged =
-            |soname: &str| self.release.objects.iter().any(|other| other.name() == soname);
+        // A plugin may rely on the program that opens it, for symbols and for the libraries that
+        // the program has loaded.
+        let is_standalone = object.is_standalone();
+        let is_already_loaded = |soname: &str| self.is_loaded_before(soname, object);
 
         let (provided_by_client, missing): (Vec<String>, Vec<String>) = lines()
             .filter_map(|line| line.strip_suffix(" => not found"))
-            .filter(|soname| is_standalone || !is_packaged(soname))
+            .filter(|soname| is_standalone || !is_already_loaded(soname))
             .map(String::from)
             .partition(|soname| external.contains(soname));
         if !missing.is_empty() {
             let missing = join_truncated(&missing, ", ");
             let message = format!("{name} needs {missing}, which the loader does not find");
             return Some(Diagnostic::new(message).hint(
-                "ship the missing library in the linker's paths, depend on a package that does, \
-                 or add it to package.external",
+                if self.release.objects.iter().any(|other| missing.contains(other.name())) {
+    "link with a run path that leads to the library, such as -Wl,-rpath,'$ORIGIN'"
+} else {
+    "ship the missing library in the linker's paths, depend on a package that does, \
+                 or add it to package.external"
+},
             ));
         }
         if let Some(line) = lines().find(|line| line.contains("' not found (required by ")) {

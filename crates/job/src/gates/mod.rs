@@ -21,7 +21,9 @@ mod install;
 mod install_command;
 mod layer;
 mod load;
+mod losses;
 mod maintainer_scripts;
+mod modules;
 mod on_host;
 mod pool;
 mod probe;
@@ -41,6 +43,7 @@ pub use architectures::install_together;
 use gate::Requirement::{AbiEnabled, InstallEnabled, Loader, PackageDatabase, Root, SmokeTests};
 pub use gate::{Gate, Unmet, has_glibc};
 use gate::{Method, Severity};
+pub use modules::{has_module, kernel_headers};
 pub use probe::{cannot_test_foreign, preflight, probe};
 pub use request::{Accept, Request, Verdict};
 pub(crate) use run::run;
@@ -48,10 +51,12 @@ pub(crate) use run::run;
 // Only the gates that other code refers to need a constant.
 pub(crate) const SYMBOLS: &str = "symbols";
 pub(crate) const TYPES: &str = "types";
+pub(crate) const DEPENDS: &str = "depends";
 pub const DISTRIBUTION: &str = "distribution";
-pub(crate) const INSTALL: &str = "install";
+pub const INSTALL: &str = "install";
 pub const LOAD: &str = "load";
 pub(crate) const DEVELOP: &str = "develop";
+pub const MODULES: &str = "modules";
 pub(crate) const UPGRADE: &str = "upgrade";
 pub const SMOKE: &str = "smoke";
 pub(crate) const PURGE: &str = "purge";
@@ -77,7 +82,7 @@ pub static GATES: &[Gate] = &[
         reruns_for_new_dependencies: false,
     },
     Gate {
-        name: "depends",
+        name: DEPENDS,
         purpose: "checks that Depends covers every linked library",
         requirements: &[InstallEnabled, PackageDatabase],
         severity: Severity::ErrorIfNew,
@@ -105,7 +110,7 @@ pub static GATES: &[Gate] = &[
     },
     Gate {
         name: DISTRIBUTION,
-        purpose: "finds clashes with the distribution's files and libraries",
+        purpose: "finds clashes with the distribution's packages, and what an upgrade from them loses",
         requirements: &[InstallEnabled, PackageDatabase],
         severity: Severity::ErrorIfNew,
         method: Method::Function(distribution::gate),
@@ -136,6 +141,15 @@ pub static GATES: &[Gate] = &[
         requirements: &[InstallEnabled],
         severity: Severity::ErrorIfNew,
         method: Method::InstallTest,
+        counts_as_verification: true,
+        reruns_for_new_dependencies: false,
+    },
+    Gate {
+        name: MODULES,
+        purpose: "builds each DKMS module against each kernel in verify.kernels",
+        requirements: &[InstallEnabled],
+        severity: Severity::Error,
+        method: Method::Function(modules::gate),
         counts_as_verification: true,
         reruns_for_new_dependencies: false,
     },

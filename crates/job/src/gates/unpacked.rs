@@ -88,6 +88,8 @@ pub(crate) struct Object {
     pub elf: Elf,
     /// Whether it is a library that other projects link against.
     pub is_public: bool,
+    /// Whether a manifest names it for a driver loader, such as Vulkan's.
+    pub is_driver: bool,
 }
 
 impl Object {
@@ -95,6 +97,11 @@ impl Object {
     pub(crate) fn name(&self) -> &str {
         let file_name = || self.path.file_name()?.to_str();
         self.elf.soname.as_deref().or_else(file_name).unwrap_or("a file")
+    }
+
+    /// Whether the object must work without help from the program that loads it.
+    pub(crate) fn is_standalone(&self) -> bool {
+        self.is_public || self.is_driver || self.is_program()
     }
 
     pub(crate) fn is_program(&self) -> bool {
@@ -141,7 +148,13 @@ impl Unpacked {
                 && release.is_loadable(&elf)
             {
                 file.elf = Elf::read_with(&on_disk, Symbols::None)?.map(Arc::new);
-                release.objects.push(Object { path: path.clone(), package, elf, is_public: false });
+                release.objects.push(Object {
+                    path: path.clone(),
+                    package,
+                    elf,
+                    is_public: false,
+                    is_driver: false,
+                });
             }
             payload.insert(path, Entry::File(file));
         }
@@ -149,6 +162,10 @@ impl Unpacked {
         release.read_linker_files(&payload)?;
         release.find_public_libraries(&payload)?;
         release.references = references::all(&payload)?;
+        let drivers = references::drivers(&payload, &release.linker_directories)?;
+        for object in &mut release.objects {
+            object.is_driver = drivers.contains(&object.path);
+        }
         tree.make_links()?;
         release.links = tree.links;
         release.modes = tree.modes;
@@ -290,7 +307,9 @@ impl Unpacked {
     pub(crate) fn headers(&self) -> impl Iterator<Item = &Path> {
         self.files().map(|(path, _)| path).filter(|path| {
             let has_extension = has_header_extension(path);
-            if is_under_any(path, &["include"]) {
+            if path.starts_with("usr/src") {
+                false
+            } else if is_under_any(path, &["include"]) {
                 // A link without an extension may point to a directory.
                 has_extension || !self.links.contains_key(*path)
             } else {

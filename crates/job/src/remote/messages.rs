@@ -8,7 +8,8 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use debwright_base::error::Diagnostic;
-use debwright_deb::{Identity, ListedPackage};
+use debwright_deb::{Identity, ListedPackage, Takeover};
+use debwright_model::config::root::PackageSpec;
 use debwright_model::{Artifact, Check};
 use serde::{Deserialize, Serialize};
 
@@ -92,6 +93,8 @@ pub(crate) enum InputRequest {
         dependencies: String,
         has_base_root: bool,
     },
+    KernelHeaders(PackageSpec),
+    RemovedDependants(Takeover),
 }
 
 /// A [`crate::Runner`] method and its arguments.

@@ -121,14 +121,31 @@ impl InputProvider {
                 let fetched = archive.download(&packages)?;
                 wire::send(stream, &(self.offer_files(&fetched.files)?, fetched.failures))
             }
-            InputRequest::ForClient { dependencies, has_base_root } => {
-                let answer = match archive.download_for_client(&dependencies, has_base_root) {
-                    Ok(files) => Ok(self.offer_files(&files)?),
-                    Err(error) => Err(error.downcast::<Unresolved>()?),
-                };
-                wire::send(stream, &answer)
+            InputRequest::ForClient { dependencies, has_base_root } => self
+                .offer_downloads(archive.download_for_client(&dependencies, has_base_root), stream),
+            InputRequest::KernelHeaders(package) => {
+                self.offer_downloads(archive.download_kernel_headers(&package), stream)
+            }
+            InputRequest::RemovedDependants(mut takeover) => {
+                // The names become a search pattern and arguments of apt.
+                takeover.replaced.retain(|name| is_package_name(name));
+                takeover.successors.retain(|name| is_package_name(name));
+                wire::send(stream, &archive.removed_dependants(&takeover)?)
             }
         }
+    }
+
+    /// Sends the blobs of downloaded files, or apt's reason why there are none.
+    fn offer_downloads(
+        &mut self,
+        downloads: Result<Vec<PathBuf>>,
+        stream: &mut dyn Write,
+    ) -> Result<()> {
+        let answer = match downloads {
+            Ok(files) => Ok(self.offer_files(&files)?),
+            Err(error) => Err(error.downcast::<Unresolved>()?),
+        };
+        wire::send(stream, &answer)
     }
 
     fn send_files(&self, blobs: &[Blob], stream: &mut dyn Write, events: EventSink) -> Result<()> {

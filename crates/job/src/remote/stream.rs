@@ -13,7 +13,10 @@ use std::time::{Duration, Instant};
 use anyhow::{Result, bail};
 use debwright_base::stop::{GRACE, POLL, Stop, Stopped};
 use debwright_deb::roots::LocalArchive;
-use debwright_deb::{Archive, Fetched, Identity, ListedPackage, Unresolved};
+use debwright_deb::{
+    Archive, Fetched, Identity, ListedPackage, RemovedDependant, Takeover, Unresolved,
+};
+use debwright_model::config::root::PackageSpec;
 use itertools::Itertools;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -279,5 +282,15 @@ impl Archive for RemoteInputs<'_> {
             InputRequest::ForClient { dependencies: dependencies.to_owned(), has_base_root };
         let answer: Result<Vec<Blob>, Unresolved> = self.connection.ask(request)?;
         self.fetch_files(&answer?)
+    }
+
+    fn download_kernel_headers(&self, package: &PackageSpec) -> Result<Vec<PathBuf>> {
+        let answer: Result<Vec<Blob>, Unresolved> =
+            self.connection.ask(InputRequest::KernelHeaders(package.clone()))?;
+        self.fetch_files(&answer?)
+    }
+
+    fn removed_dependants(&self, takeover: &Takeover) -> Result<Vec<RemovedDependant>> {
+        self.connection.ask(InputRequest::RemovedDependants(takeover.clone()))
     }
 }

@@ -51,8 +51,8 @@ pub struct Build {
     ///
     /// This key cannot be combined with `run`. Put the tests among those commands instead.
     ///
-    /// Default: `false`.
-    pub test: bool,
+    /// Default: `false`, but with `package.from = "debian"` the project's rules decide.
+    pub test: Option<bool>,
     /// Whether to compile through ccache, where it is installed. `false` turns the cache off even
     /// for a project that calls ccache itself. Each target's cache is limited to 5 GB, unless
     /// `env.CCACHE_MAXSIZE` sets another size.
@@ -107,7 +107,7 @@ impl Default for Build {
             dir: None,
             args: Vec::new(),
             run: Vec::new(),
-            test: false,
+            test: None,
             cache: true,
             timeout: ConfigDuration::seconds(2 * 3600),
             env: BTreeMap::new(),
@@ -120,6 +120,11 @@ impl Default for Build {
 }
 
 impl Build {
+    /// Whether the config asks for the project's own tests.
+    pub fn runs_tests(&self) -> bool {
+        self.test == Some(true)
+    }
+
     /// Returns the `PATH` that `env` sets, if its value can be read.
     pub fn search_path(&self) -> Option<String> {
         let (_, source) = self.env.iter().find(|(name, _)| name.as_str() == "PATH")?;

@@ -22,6 +22,7 @@ choice!(EventType {
     Skipped = "release.skipped",
     Promoted = "release.promoted",
     RolledBack = "release.rolled_back",
+    Broken = "release.broken",
     SnapshotCreated = "snapshot.created",
     SnapshotDeleted = "snapshot.deleted",
     ScheduleMissed = "schedule.missed",

@@ -11,9 +11,22 @@ use serde::Deserialize;
 
 use super::series::{Series, has_placeholder, sample};
 use super::values::{Globs, Person, default_true};
+use crate::capabilities::Capabilities;
 use crate::version::{self, Operator};
 
-/// How the installed files become Debian packages. No `debian/` directory is needed.
+choice!(
+    /// What makes the packages.
+    #[derive(Default)]
+    Packager {
+        #[default]
+        Debwright = "debwright",
+        Debian = "debian",
+        CPack = "cpack",
+    }
+);
+
+/// How the installed files become Debian packages. No `debian/` directory is needed, but `from`
+/// can select the project's own packaging.
 ///
 /// By default, the files are split into a package for each library, and packages such as `-dev`,
 /// `-bin` and `-dbgsym`. `section`, `scripts` and the relations in this table apply to the main
@@ -25,6 +38,16 @@ use crate::version::{self, Operator};
 /// path in the source starts at the config file's directory.
 #[derive(Debug, Clone, Deserialize, schemars::JsonSchema)]
 pub struct Package {
+    /// What makes the packages: `"debwright"` splits the installed files, `"debian"` runs
+    /// `dpkg-buildpackage` with the project's `debian/` directory, and `"cpack"` runs CPack.
+    ///
+    /// With the project's own packaging, debwright still sets the version and writes the changelog
+    /// entry. The keys that choose the packages' names, files, relations and scripts are refused.
+    ///
+    /// Default: `"debwright"`.
+    #[serde(default)]
+    pub from: Packager,
+
     /// The packages' maintainer, as `"Name <address>"`.
     ///
     /// Required.
@@ -37,8 +60,8 @@ pub struct Package {
     /// It talks to the kernel driver."""
     /// ```
     ///
-    /// Required.
-    pub description: Description,
+    /// Required, unless `from` selects the project's own packaging.
+    pub description: Option<Description>,
     /// The path in the source of the licence, which goes into the copyright file. It is an error if
     /// the named file is missing. If the key is not set and no licence is found, debwright warns.
     ///
@@ -142,6 +165,17 @@ pub struct Package {
     /// Default: none.
     #[serde(default)]
     pub modes: Modes,
+
+    /// File capabilities by installed path, in the syntax of `setcap`. The package's postinst script
+    /// sets them. Capabilities that the build sets on staged files are kept too.
+    ///
+    /// ```toml
+    /// capabilities = { "usr/bin/gpu-smi" = "cap_sys_nice+ep" }
+    /// ```
+    ///
+    /// Default: none.
+    #[serde(default)]
+    pub capabilities: BTreeMap<String, Capabilities>,
     /// Settings for individual packages, under each package's usual name. A new name creates a new
     /// package. With `split = false`, only metapackages are allowed here.
     ///
@@ -274,6 +308,36 @@ pub struct Settings {
 }
 
 impl Package {
+    /// Whether the project's own packaging makes the packages.
+    pub fn is_own_packaging(&self) -> bool {
+        self.from != Packager::Debwright
+    }
+
+    /// Returns the keys that are set although only debwright's own packer would read them.
+    fn keys_of_packer(&self) -> impl Iterator<Item = &'static str> {
+        let keys = [
+            ("prefix", self.from == Packager::Debian && self.prefix != Prefix::default()),
+            ("side_by_side", self.side_by_side),
+            ("compression", self.compression != Compression::default()),
+            ("split", !self.split),
+            ("strip", self.strip.is_some()),
+            ("auto_depends", !self.auto_depends),
+            ("exclude", !self.exclude.patterns.is_empty()),
+            ("modes", !self.modes.0.is_empty()),
+            ("capabilities", !self.capabilities.is_empty()),
+            ("packages", !self.packages.is_empty()),
+            ("section", self.section.is_some()),
+            ("depends", !self.depends.is_empty()),
+            ("recommends", !self.recommends.is_empty()),
+            ("provides", !self.provides.is_empty()),
+            ("replaces", !self.replaces.is_empty()),
+            ("breaks", !self.breaks.is_empty()),
+            ("conflicts", !self.conflicts.is_empty()),
+            ("scripts", !self.scripts.is_empty()),
+        ];
+        keys.into_iter().filter(|(_, is_set)| *is_set).map(|(key, _)| key)
+    }
+
     /// Whether ELF files are stripped. Without a split, the tree stays as it is unless `strip` is
     /// set.
     pub fn strips(&self) -> bool {
@@ -310,6 +374,17 @@ impl Package {
     /// Returns each key that conflicts with the others, with a message.
     pub(super) fn problems(&self) -> Vec<(&'static str, String)> {
         let mut problems = Vec::new();
+        if self.is_own_packaging() {
+            for key in self.keys_of_packer() {
+                let message = format!(
+                    "`{key}` has no effect with `from = \"{}\"`; change the project's own packaging",
+                    self.from
+                );
+                problems.push((key, message));
+            }
+        } else if self.description.is_none() {
+            problems.push(("description", "missing field `description`".to_owned()));
+        }
         if self.split && self.name.is_some() {
             let message = "`name` requires `split = false`; to rename one package of a split, \
                            write `packages.OLD.name = \"NEW\"`";

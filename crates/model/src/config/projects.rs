@@ -8,6 +8,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::distribution::Distribution;
 use super::file::Config;
+use super::package::Packager;
 use super::problems::{Problem, deserialize, span_of};
 use super::project::Project;
 use super::recipe::Recipe;
@@ -258,10 +259,21 @@ fn conflicts(project: &Project) -> Conflicts {
             "`args` has no effect with `run`; put the arguments into the `run` commands".to_owned(),
         ));
     }
-    if !project.build.run.is_empty() && project.build.test {
+    if !project.build.run.is_empty() && project.build.runs_tests() {
         found.push((
             "build.test".to_owned(),
             "`test` has no effect with `run`; add the tests to the `run` commands".to_owned(),
+        ));
+    }
+    let packager = project.package.as_ref().map(|package| package.from).unwrap_or_default();
+    let ignored = [
+        ("run", packager != Packager::Debwright && !project.build.run.is_empty()),
+        ("args", packager == Packager::Debian && !project.build.args.is_empty()),
+    ];
+    for (key, _) in ignored.into_iter().filter(|(_, is_ignored)| *is_ignored) {
+        found.push((
+            format!("build.{key}"),
+            format!("`{key}` has no effect with `package.from = \"{packager}\"`"),
         ));
     }
     for (key, message) in project.version.iter().flat_map(|header| header.problems()) {

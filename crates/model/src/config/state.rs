@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use serde::Deserialize;
 
 use super::values::LocalPath;
-use crate::{DistributionName, ProjectName, TargetName};
+use crate::{DistributionName, ProjectName, ReleaseLine, TargetName};
 
 /// The config of the packaged service.
 pub const SYSTEM_CONFIG: &str = "/etc/debwright/config.toml";
@@ -140,6 +140,13 @@ impl StateDir {
     /// The directory in which `debwright bisect` tests the project's packages.
     pub fn bisection(&self, project: &ProjectName) -> PathBuf {
         self.project(project).join("bisect")
+    }
+
+    /// The file that remembers a target's Build-Depends, for work that has no source at hand.
+    pub fn build_depends(&self, line: &ReleaseLine, target: &TargetName) -> PathBuf {
+        let branch = line.branch.as_ref().map_or("", |branch| branch.as_str());
+        let name = format!("{branch}@{target}.json").replace('/', "%");
+        self.project(&line.project).join("build-depends").join(name)
     }
 
     pub fn mirrors(&self, project: &ProjectName) -> PathBuf {

@@ -7,7 +7,7 @@ use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 use super::build::Build;
-use super::package::Package;
+use super::package::{Package, Packager};
 use super::recipe::Recipe;
 use super::verify::Verify;
 use crate::{ExecutorName, TargetName};
@@ -21,6 +21,13 @@ pub struct Target {
     pub verify: Verify,
     pub recipe: Recipe,
     pub executor: Option<ExecutorName>,
+}
+
+impl Target {
+    /// Returns what makes the target's packages.
+    pub fn packager(&self) -> Packager {
+        self.package.as_ref().map(|package| package.from).unwrap_or_default()
+    }
 }
 
 /// Settings that apply only to some of a project's targets. The table is named after a

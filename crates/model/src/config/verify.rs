@@ -7,6 +7,7 @@ use globset::{Glob, GlobSet, GlobSetBuilder};
 use serde::de::{self, Deserializer, SeqAccess, Visitor};
 use serde::{Deserialize, Serialize};
 
+use super::root::PackageSpec;
 use super::values::{ConfigDuration, LocalPath};
 use crate::ExecutorName;
 
@@ -80,6 +81,25 @@ pub struct Verify {
     ///
     /// Default: none.
     pub read_only: Vec<LocalPath>,
+
+    /// The kernel header packages that a DKMS module must build against, such as
+    /// `["linux-headers-amd64", "linux-headers-amd64/bookworm-backports"]`. With `distributions`,
+    /// debwright downloads them. Otherwise this machine or the root must have them, and `dkms`.
+    ///
+    /// Default: the distribution's usual kernel, or without `distributions` every kernel whose
+    /// headers are installed.
+    pub kernels: Vec<PackageSpec>,
+
+    /// What clients of the distribution's packages may lose when they upgrade to yours. An entry is
+    /// the name of a dependent package, a name in Provides or an installed path. `*` and `?` are
+    /// wildcards.
+    ///
+    /// ```toml
+    /// allow_losses = ["python3-gpu", "/usr/bin/gpu-legacy-*"]
+    /// ```
+    ///
+    /// Default: none.
+    pub allow_losses: Names,
 }
 
 impl Default for Verify {
@@ -94,6 +114,8 @@ impl Default for Verify {
             executor: None,
             devices: Vec::new(),
             read_only: Vec::new(),
+            kernels: Vec::new(),
+            allow_losses: Names::default(),
         }
     }
 }

@@ -29,6 +29,17 @@ impl BaseVersion {
         !self.pre.is_empty()
     }
 
+    /// Whether the suffix is `dev` or `devel`. Such a version comes before any alpha or beta,
+    /// although the alphabet says otherwise.
+    fn is_development(&self) -> bool {
+        self.pre.starts_with("dev")
+    }
+
+    /// Returns the base as a Debian version spells it, such as `2.0.0~rc1` or `2.0.0~~dev`.
+    pub(super) fn debian(&self) -> String {
+        self.to_string().replacen('-', if self.is_development() { "~~" } else { "~" }, 1)
+    }
+
     /// Parses a version as projects write it: `58`, `1.3`, `2_6_4`, `1.3.1.2` or `2.0.0-rc1`. An
     /// unknown suffix could mean a later version as well as an earlier one, so it gives `None`.
     pub fn parse_lenient(text: &str) -> Option<Self> {
@@ -57,7 +68,10 @@ impl BaseVersion {
 impl Ord for BaseVersion {
     fn cmp(&self, other: &Self) -> Ordering {
         let numbers = |version: &Self| (version.major, version.minor, version.patch, version.tweak);
-        numbers(self).cmp(&numbers(other)).then_with(|| self.pre.cmp(&other.pre))
+        numbers(self)
+            .cmp(&numbers(other))
+            .then_with(|| other.is_development().cmp(&self.is_development()))
+            .then_with(|| self.pre.cmp(&other.pre))
     }
 }
 
@@ -140,7 +154,7 @@ mod tests {
 
     #[test]
     fn a_candidate_sorts_below_its_release_and_a_fourth_number_above() {
-        let rising = ["1.3.1-rc.1", "1.3.1", "1.3.1.2", "1.10.0"];
+        let rising = ["1.3.1-dev", "1.3.1-beta1", "1.3.1-rc.1", "1.3.1", "1.3.1.2", "1.10.0"];
         assert!(rising.map(|text| text.parse::<BaseVersion>().unwrap()).is_sorted());
     }
 }

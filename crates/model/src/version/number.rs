@@ -64,7 +64,7 @@ impl Number {
         let upstream = version.upstream();
         let separator = if upstream.contains('+') { '+' } else { '~' };
         let (base, counters) = upstream.split_once(separator)?;
-        Self::parse(&format!("{}+{counters}", base.replacen('~', "-", 1)))
+        Self::parse(&format!("{}+{counters}", base.replace("~~", "~").replacen('~', "-", 1)))
     }
 
     /// Returns the build number and any revision, as in `3582.1`.
@@ -92,7 +92,7 @@ impl Number {
             None | Some(0) => String::new(),
             Some(epoch) => format!("{epoch}:"),
         };
-        let base = self.base.to_string().replacen('-', "~", 1);
+        let base = self.base.debian();
         let suffix = match stage {
             Stage::Prerelease => format!("~{}", self.counters_text()),
             Stage::Final => String::new(),
@@ -104,7 +104,7 @@ impl Number {
     /// Returns the stage of a version, if the version has this number's base.
     pub fn stage_of(&self, version: &Version) -> Option<Stage> {
         let base = self.base.to_string().replacen('-', "~", 1);
-        match version.upstream().strip_prefix(&base)? {
+        match version.upstream().replace("~~", "~").strip_prefix(&base)? {
             "" => Some(Stage::Final),
             suffix if suffix.starts_with('+') => Some(Stage::Ordinary),
             _ => {
@@ -177,6 +177,7 @@ mod tests {
         for (semver, epoch, debian) in [
             ("6.2.0+3582.0", None, "6.2.0+3582.0-1"),
             ("6.2.0+3582", Some(2), "2:6.2.0+3582-1"),
+            ("2.0.0-dev+7", None, "2.0.0~~dev+7-1"),
             ("1.2.3-beta.1+7.2", Some(0), "1.2.3~beta.1+7.2-1"),
         ] {
             let version = number(semver).debian(epoch).unwrap();

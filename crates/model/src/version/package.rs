@@ -39,6 +39,12 @@ impl Version {
         self.0.epoch
     }
 
+    /// Returns this version, with its epoch raised to `epoch` if that is higher.
+    #[must_use]
+    pub fn with_epoch_of_at_least(&self, epoch: Option<u32>) -> Self {
+        Self(debversion::Version { epoch: self.0.epoch.max(epoch), ..self.0.clone() })
+    }
+
     pub fn upstream(&self) -> &str {
         &self.0.upstream_version
     }
