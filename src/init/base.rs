@@ -149,8 +149,9 @@ fn variable_patterns(text: &str, names: &Names, naming: Naming) -> Vec<String> {
         };
         // The other words must name the library. A word such as SO or ABI marks another version.
         let owner: String = upper.split('_').filter(|word| !is_plain(word)).collect();
-        let is_library_version =
-            names.include(&owner) || (naming == Naming::Optional && owner.is_empty());
+        let is_library_version = names.include(&owner)
+            || (naming == Naming::Optional
+                && (owner.is_empty() || upper.contains("_PACKAGE_VERSION")));
         if !is_library_version {
             continue;
         }

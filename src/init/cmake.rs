@@ -232,6 +232,10 @@ impl<'a> Reader<'a> {
             ("find_package", [package, ..]) => {
                 (format!("{package}_FOUND"), library.or(Some(package)))
             }
+            // A header's name does not tell its package, but it is missing too.
+            ("check_include_file" | "check_include_files", [_, variable, ..]) => {
+                ((*variable).to_owned(), Some(""))
+            }
             ("include", [module]) if module.starts_with("Find") => {
                 let package = module.trim_start_matches("Find");
                 (format!("{package}_FOUND"), Some(package))

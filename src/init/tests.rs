@@ -146,3 +146,71 @@ ENDIF()
         },
     );
 }
+
+/// Returns the draft for a repository with these files.
+fn draft_for(files: impl IntoIterator<Item = (String, String)>) -> anyhow::Result<Draft> {
+    let directory = TestDir::default();
+    for (name, text) in files {
+        directory.write(&format!("lib/{name}"), text);
+    }
+    directory.sh("cd lib; git init -q -b main; git add -A; git commit -qm Start; git tag v0.1");
+    let stop = Stop::default();
+    Draft::of(&LocalClone::find(&directory.path("lib"), &stop)?, None, None, &stop)
+}
+
+fn file(name: &str, text: &str) -> (String, String) {
+    (name.to_owned(), text.to_owned())
+}
+
+#[test]
+fn a_search_counts_as_required_if_the_project_fails_without_it() {
+    let lists = r#"option(WITH_USB "" ON)
+find_library(LIBC NAMES libc.so.6 REQUIRED)
+find_library(PNG png)
+if(NOT PNG)
+  message(STATUS "no images")
+endif()
+if(WITH_USB AND ${CMAKE_SYSTEM_NAME} MATCHES "Linux")
+  find_library(USB NAMES usb-1.0 usb)
+  find_path(USB_HEADERS libusb.h)
+  if(NOT USB OR NOT USB_HEADERS)
+    message(SEND_ERROR "no USB")
+  endif()
+endif()
+find_package(Memory REQUIRED)
+"#;
+    let module = file("cmake/FindMemory.cmake", "find_library(MEMORY NAMES numa)");
+    let draft = draft_for([file("CMakeLists.txt", lists), module]).unwrap();
+    assert_eq!(draft.packages, ["cmake", "libnuma-dev", "libusb-1.0-0-dev", "pkg-config"]);
+    assert!(!draft.to_do.concat().contains("libc"), "{:?}", draft.to_do);
+}
+
+#[test]
+fn a_licence_at_the_top_of_the_readme_is_not_the_description() {
+    let readme = "Copyright 2026 The Tiny Team. All rights reserved.\n\n\
+        Permission is hereby granted to anyone who has a copy.\n\n\
+        Tiny drives very small devices. It is fast.\n";
+    let draft = draft_for([file("Makefile", "all:\n"), file("README", readme)]).unwrap();
+    assert!(draft.text.contains("Tiny drives very small devices\n"), "{}", draft.text);
+    assert!(!draft.text.contains("Copyright"), "{}", draft.text);
+}
+
+#[test]
+fn build_files_past_the_limits_are_refused() {
+    let chain =
+        (0..300).map(|n| file(&format!("m{n}.cmake"), &format!("include(m{}.cmake)", n + 1)));
+    let includes = chain.chain([file("CMakeLists.txt", "include(m0.cmake)")]).collect();
+    let nested = (0..=101).map(|n| file(&format!("{}meson.build", "a/".repeat(n)), "subdir('a')"));
+    let cases: [(Vec<_>, _); 6] = [
+        (includes, "includes are nested deeper"),
+        (nested.collect(), "directories are nested deeper"),
+        (vec![file("CMakeLists.txt", &"[[ ".repeat(30_000))], "a [[ is not closed"),
+        (vec![file("Makefile", &"ifdef A\n".repeat(30_000))], "conditions are nested deeper"),
+        (vec![file("configure.ac", &format!("AX_{}", "A".repeat(1 << 20)))], "a name is over"),
+        (vec![file("meson.build", &"# text\n".repeat(1 << 20))], "over the limit of 4 MiB"),
+    ];
+    for (files, reason) in cases {
+        let error = draft_for(files).err().unwrap().to_string();
+        assert!(error.contains(reason), "{error}");
+    }
+}

@@ -2,6 +2,7 @@
 
 mod customers;
 mod daemon;
+mod drivers;
 mod errors;
 mod executors;
 mod faults;

@@ -165,16 +165,26 @@ impl View {
     /// Returns a copy of this view with the files of `tree` on top. Links in `tree` are not
     /// followed.
     pub(crate) fn with_files_of(&self, tree: &Path) -> Result<Self> {
+        let tree = &tree.canonicalize()?;
         let mut options = Vec::new();
-        for directory in
-            list_directory(tree)?.iter().filter(|path| path.is_dir() && !path.is_symlink())
-        {
-            let mut inside = Path::new("/").join(directory.strip_prefix(tree)?);
-            // If /lib is a link to /usr/lib, the overlay has to cover /usr/lib.
-            if self.is_host && SYSTEM_DIRECTORIES.iter().any(|path| inside == Path::new(path)) {
-                inside = inside.canonicalize().unwrap_or(inside);
+        let mut directories = list_directory(tree)?;
+        directories.retain(|path| path.is_dir() && !path.is_symlink());
+        directories.sort_by_key(|path| !path.ends_with("usr"));
+        for directory in directories {
+            let inside = Path::new("/").join(directory.strip_prefix(tree)?);
+            let is_alias = self.is_host && self.links.contains(&inside);
+            let Some(real) = is_alias.then(|| inside.canonicalize().ok()).flatten() else {
+                self.overlay(&directory, &inside, &mut options)?;
+                continue;
+            };
+            // /lib is a link to /usr/lib. Its overlay covers that of /usr, and so has to include
+            // the tree's own usr/lib.
+            push!(options, "--overlay-src", &real);
+            let twin = tree.join(real.strip_prefix("/")?);
+            if twin.canonicalize().is_ok_and(|path| path == twin && path.is_dir()) {
+                push!(options, "--overlay-src", &twin);
             }
-            self.overlay(directory, &inside, &mut options)?;
+            push!(options, "--overlay-src", &directory, "--ro-overlay", &real);
         }
         Ok(Self { extra: [self.extra.clone(), options].concat(), ..self.clone() })
     }

@@ -9,6 +9,7 @@
 pub mod apt_client;
 mod directory;
 pub mod gnupg;
+pub mod kernel_module;
 mod ran;
 pub mod repository;
 

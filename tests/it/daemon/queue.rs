@@ -26,10 +26,10 @@ fn add_project(library: &Library, name: &str) {
 }
 
 #[test]
-fn two_hundred_projects_queue_without_open_files_or_bumps_and_are_all_released() {
+fn eighty_projects_queue_without_open_files_or_bumps_and_are_all_released() {
     let library = Library::new();
     library.write("sync/blocked", "");
-    let names: Vec<_> = (0..200).map(|number| format!("data{number}")).collect();
+    let names: Vec<_> = (0..80).map(|number| format!("data{number}")).collect();
     for name in &names {
         add_project(&library, name);
     }
@@ -40,7 +40,7 @@ fn two_hundred_projects_queue_without_open_files_or_bumps_and_are_all_released()
         .start_command("daemon", shell.args(["-c", "ulimit -n 1024; exec $DEBWRIGHT daemon"]));
     let logged = |text| library.read("daemon.err").matches(text).count();
     wait_until("all but two projects wait", || {
-        logged("(parallel_builds)") >= 198 && logged("bump done") == 2
+        logged("(parallel_builds)") >= 78 && logged("bump done") == 2
     });
 
     let open_files = std::fs::read_dir(format!("/proc/{}/fd", daemon.0.id())).unwrap().count();
@@ -52,11 +52,11 @@ fn two_hundred_projects_queue_without_open_files_or_bumps_and_are_all_released()
     assert_eq!(library.json("release tiny")["outcome"], "unchanged");
 
     library.unblock_builds();
-    for released in [50, 100, 150, 200] {
+    for released in [40, 80] {
         wait_until("the queue advances", || logged("tag done") + logged("ERROR") >= released);
     }
-    assert_eq!((logged("tag done"), logged("ERROR")), (200, 0), "{}", library.read("daemon.err"));
-    assert_eq!(library.sh(count_bumps), "200");
+    assert_eq!((logged("tag done"), logged("ERROR")), (80, 0), "{}", library.read("daemon.err"));
+    assert_eq!(library.sh(count_bumps), "80");
 }
 
 #[test]

@@ -14,5 +14,6 @@ mod makefiles;
 mod numbers;
 mod project_tests;
 mod real_library;
+mod tags;
 mod trial_builds;
 mod unsafe_defaults;

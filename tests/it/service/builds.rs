@@ -35,7 +35,9 @@ fn assert_passed(result: &Value, project: Option<&str>, name: &str) {
 fn release_with_every_build_system(suite: &str, root: Option<&str>) {
     let machine = machine_without_projects(suite);
     let library = &machine.library;
-    for system in &SYSTEMS {
+    // The unit treats all build systems in a root alike, so two of them are enough there.
+    let systems = if root.is_some() { &SYSTEMS[..2] } else { &SYSTEMS[..] };
+    for system in systems {
         library.add_project(system.name, system);
         if let Some(root) = root {
             let owner = machine.sh("stat -c %u:%g /var/lib/debwright");
@@ -49,7 +51,7 @@ fn release_with_every_build_system(suite: &str, root: Option<&str>) {
     serve_remotes(&machine);
 
     let checked = machine.json("check");
-    for name in SYSTEMS.map(|system| system.name) {
+    for name in systems.iter().map(|system| system.name) {
         assert_passed(&checked, Some(name), "build");
         let report = machine.json(&format!("release {name}"));
         assert_passed(&report, None, if root.is_some() { "install" } else { "load" });
@@ -93,12 +95,12 @@ fn debian_13_builds_with_every_build_system() {
 }
 
 #[test]
-fn debian_12_builds_with_every_build_system_in_a_debian_13_root() {
+fn debian_12_builds_in_a_debian_13_root() {
     release_with_every_build_system("bookworm", Some("trixie"));
 }
 
 #[test]
-fn debian_13_builds_with_every_build_system_in_a_debian_12_root() {
+fn debian_13_builds_in_a_debian_12_root() {
     release_with_every_build_system("trixie", Some("bookworm"));
 }
 

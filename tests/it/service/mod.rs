@@ -3,6 +3,7 @@
 mod builds;
 mod confinement;
 mod executors;
+mod integration;
 mod landing;
 mod lifecycle;
 mod machine;

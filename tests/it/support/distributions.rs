@@ -109,3 +109,22 @@ pub fn small_mirror() -> PathBuf {
             " $(sha256sum <$index | cut -c-64) $(wc -c <$index) $index" >Release"#;
     cached("small-mirror", &script.replace("MIRROR", &mirror()))
 }
+
+impl Library {
+    /// Releases the library for debian12, with build layers and package lists that no other test
+    /// shares. `more_sources` are further items for the TOML list of sources.
+    pub fn add_own_distribution(&self, architectures: &str, more_sources: &str) {
+        let table =
+            table("debian12", architectures).replace("main']", &format!("main', {more_sources}]"));
+        self.append("config.toml", &table);
+        self.set("project.tiny", "distributions = ['debian12']");
+        // Each directory has its base root, and the arm64 directory also has the emulator.
+        self.sh(&format!(
+            r#"for from in {}/bookworm/*; do
+                to=state/distributions/debian12/bookworm/${{from##*/}}; mkdir -p $to
+                for path in $from/bare-* $from/qemu; do [ ! -e $path ] || cp -a $path $to; done
+            done"#,
+            roots("debian12").display()
+        ));
+    }
+}

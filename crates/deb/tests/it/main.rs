@@ -2,8 +2,10 @@
 
 mod control;
 mod depends;
+mod drivers;
 mod fixture;
 mod policy;
 mod real;
+mod run_time;
 mod splitting;
 mod trees;

@@ -32,7 +32,7 @@ pub(super) fn debian_checks(cross: Option<&Architecture>) -> Vec<String> {
 pub(super) fn debian_build(cross: Option<&Architecture>, test: Option<bool>) -> Vec<String> {
     let skips_tests = test.map_or(cross.is_some(), |test| !test);
     let options =
-        if skips_tests { "DEB_BUILD_OPTIONS=\"$DEB_BUILD_OPTIONS nocheck\" " } else { "" };
+        if skips_tests { "DEB_BUILD_OPTIONS=\"nocheck $DEB_BUILD_OPTIONS\" " } else { "" };
     let build = format!(
         "unset DESTDIR PREFIX LIBDIR; {options}dpkg-buildpackage --build=binary --no-sign \
          --no-check-builddeps --root-command=fakeroot -J\"$DEBWRIGHT_JOBS\" {DATABASE_OPTION}{}",

@@ -81,7 +81,8 @@ fn check_contents(
         old.paths.iter().filter(|path| dropped.iter().any(|name| path.ends_with(name)));
     kept.extend(dropped_files.filter_map(|path| Part::of(path)));
 
-    let lost_files = (old.paths.iter())
+    // dpkg leaves the files in /etc where they are.
+    let lost_files = (old.paths.iter().filter(|path| !path.starts_with("etc")))
         .filter_map(|path| Some((Part::of(path)?, installed_path(path))))
         .filter(|(part, path)| {
             !kept.contains(part) && !allowed.matches(path) && !allowed.matches(&path[1..])

@@ -106,3 +106,41 @@ fn a_library_that_the_distributions_copy_shadows_is_rejected() {
     let fragments = ["once it is installed", "of zlib1g, not the packaged /usr/lib/libz.so.1"];
     library.rejected_release().assert_failed("load", &fragments);
 }
+
+#[test]
+fn a_plugin_must_find_the_private_library_beside_it() {
+    let mut library = Library::new();
+    library.write("lib/helper.c", "int helper(void) { return 0; }");
+    library.write("lib/plugin.c", "int helper(void); int plug(void) { return helper(); }");
+    library.append(
+        "lib/build.sh",
+        r#"cd "$directory"; mkdir tiny; cd tiny
+cc -shared -fPIC -Wl,-soname,libhelper.so.0 -o libhelper.so.0 /build/source/helper.c
+cc -shared -fPIC -o plugin.so /build/source/plugin.c libhelper.so.0
+"#,
+    );
+    let fragments = ["plugin.so needs libhelper.so.0", "run path"];
+    library.rejected_release().assert_failed("load", &fragments);
+
+    library.edit(
+        "lib/build.sh",
+        "plugin.c libhelper.so.0",
+        "plugin.c libhelper.so.0 -Wl,-R,\\$ORIGIN",
+    );
+    library.release().assert_passed("load", &["3 files"]);
+}
+
+#[test]
+fn a_driver_that_a_manifest_names_must_bind_every_symbol() {
+    let mut library = Library::new();
+    library.write("lib/driver.c", "int forgotten(void); int start(void) { return forgotten(); }");
+    library.append(
+        "lib/build.sh",
+        "mkdir $directory/tiny; cc -shared -fPIC -o $directory/tiny/vulkan.so driver.c\n",
+    );
+    library.ship(
+        "/usr/share/vulkan/icd.d/tiny.json",
+        r#"{"ICD": {"library_path": "$LIBDIR/tiny/vulkan.so"}}"#,
+    );
+    library.rejected_release().assert_failed("load", &["vulkan.so has 1 undefined symbol"]);
+}

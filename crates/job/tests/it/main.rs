@@ -10,6 +10,8 @@ mod distribution;
 mod fixture;
 mod headers;
 mod load;
+mod losses;
+mod modules;
 mod oracle;
 mod prebuilt;
 mod report;
