@@ -62,7 +62,7 @@ pub fn read(clone: &LocalClone, dir: &Path) -> Result<BuildFacts> {
     Ok(BuildFacts {
         args: args.collect(),
         has_tests: reader.enables_tests && reader.facts.has_tests,
-        uses_cpack: reader.facts.uses_cpack && reader.has_debian_settings,
+
         ..reader.facts
     })
 }
@@ -84,8 +84,7 @@ struct Reader<'a> {
     enables_tests: bool,
     /// Whether any library that is declared SHARED is built. `None` if there is no such library.
     shared: Option<Truth>,
-    /// Whether the project sets CPack's variables for Debian packages.
-    has_debian_settings: bool,
+
     /// The requirement that each variable of an optional search stands for.
     searches: BTreeMap<String, String>,
     /// How many includes and subdirectories have led to the current file.
@@ -118,7 +117,7 @@ impl<'a> Reader<'a> {
             test_commands: test_commands.split(' ').map(str::to_owned).collect(),
             enables_tests: false,
             shared: None,
-            has_debian_settings: false,
+
             searches: BTreeMap::new(),
             depth: 0,
             facts: BuildFacts::default(),
@@ -293,7 +292,7 @@ impl<'a> Reader<'a> {
         }
         let library = self.library_of_find_module(name, &args)?;
         self.note_search(name, &args, library.as_deref());
-        self.has_debian_settings |= args.first().is_some_and(|name| name.starts_with("CPACK_DEB"));
+
         self.note_libraries(name, &args);
 
         match (name.as_str(), &args[..]) {

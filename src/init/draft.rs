@@ -70,7 +70,7 @@ impl Draft {
             (None, Some((dir, system))) => Some(build::read(clone, dir, *system, &names)?),
             _ => None,
         };
-        let has_cpack_settings = facts.as_ref().is_some_and(|facts| facts.uses_cpack);
+        let uses_cpack = facts.as_ref().is_some_and(|facts| facts.uses_cpack);
 
         let scratch = tempfile::tempdir()?;
         let version_clone =
@@ -124,11 +124,7 @@ impl Draft {
         }
 
         draft.table(&name, "package");
-        draft.write_packager(clone, packager);
-        if has_cpack_settings && packager == Packager::Debwright {
-            draft.line("# from = \"cpack\"");
-            draft.found.push("it has CPack settings; to use them, set package.from".to_owned());
-        }
+        draft.write_packager(clone, packager, uses_cpack);
         draft.write_package(clone, dir, &name, packager);
         draft.write_external(&toolchain);
         if let Some(base) = base {
@@ -333,21 +329,30 @@ impl Draft {
     }
 
     /// Writes `from`, if the project has packaging of its own.
-    fn write_packager(&mut self, clone: &LocalClone, packager: Packager) {
+    fn write_packager(&mut self, clone: &LocalClone, packager: Packager, uses_cpack: bool) {
         let finding = match packager {
             Packager::Debian => "dpkg-buildpackage makes the packages from debian/",
             Packager::CPack => "CPack makes the packages, with the project's settings",
-            Packager::Debwright => {
-                if clone.files.iter().any(|file| file.starts_with("debian")) {
-                    let finding = "debian/ is not used; that takes package.from, and the files \
-                        debian/control and debian/rules";
-                    self.found.push(finding.to_owned());
-                }
-                return;
-            }
+            Packager::Debwright => return self.note_unused_packaging(clone, uses_cpack),
         };
         self.key("from", packager.as_str());
         self.found.push(format!("{finding}; remove package.from to have debwright make them"));
+        if packager == Packager::CPack && !uses_cpack {
+            let item =
+                "make sure that the build reaches include(CPack), if need be with build.args";
+            self.to_do.push(item.to_owned());
+        }
+    }
+
+    fn note_unused_packaging(&mut self, clone: &LocalClone, uses_cpack: bool) {
+        if clone.files.iter().any(|file| file.starts_with("debian")) {
+            let finding = "debian/ is not used; that requires package.from, debian/control and \
+                debian/rules";
+            self.found.push(finding.to_owned());
+        } else if uses_cpack {
+            self.line("# from = \"cpack\"");
+            self.found.push("it has CPack settings; to use them, set package.from".to_owned());
+        }
     }
 
     /// Writes the keys that expose tools outside the system's directories to the sandbox.

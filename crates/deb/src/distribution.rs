@@ -24,6 +24,9 @@ use crate::system;
 /// of a matching name.
 const SIBLING_DOWNLOAD_BUDGET: u64 = 32 << 20;
 
+/// A package of manual pages may share files with a release. A larger package has generated HTML.
+const MAX_DOCUMENTATION_SIZE: u64 = 1 << 20;
+
 /// A distribution's package lists and its mirror.
 ///
 /// A job on an executor forwards these requests to the daemon, so it needs neither a network nor
@@ -120,8 +123,8 @@ impl Distribution<'_> {
             if package.has_or_provides(&names) {
                 return true;
             }
-            let is_extra =
-                ["-doc", "-dbg", "-dbgsym"].iter().any(|suffix| package.name.ends_with(suffix));
+            let is_extra = ["-dbg", "-dbgsym"].iter().any(|suffix| package.name.ends_with(suffix))
+                || (package.name.ends_with("-doc") && package.size > MAX_DOCUMENTATION_SIZE);
             if is_extra || package.size > budget {
                 return false;
             }

@@ -60,8 +60,12 @@ impl Baseline {
             }
             let sharing: Vec<_> =
                 release_files.iter().filter(|(_, own)| !own.is_disjoint(files)).collect();
-            let shared_count =
-                |own: &Files| own.intersection(files).filter(|path| !is_document(path)).count();
+            // A few shared documents do not make a successor, but most of a package's files do.
+            let shared_count = |own: &Files| {
+                let shared: Vec<_> = own.intersection(files).collect();
+                let has_most = shared.len() * 2 > files.len();
+                shared.iter().filter(|path| has_most || !is_document(path)).count()
+            };
             let successor = sharing
                 .iter()
                 .filter(|(_, own)| shared_count(own) > 0)

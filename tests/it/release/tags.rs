@@ -9,7 +9,7 @@ fn with_tag(tag: &str) -> Library {
     library.edit("config.toml", file_keys, "base = { tag = 'v{version}' }");
     library.edit("config.toml", "run = [", "run = ['echo \"is $(git describe --tags)!\"', ");
     library.set("project.tiny.commit", "land = 'push'");
-push_tag(&library, tag);
+    push_tag(&library, tag);
     library
 }
 
