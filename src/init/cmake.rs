@@ -62,7 +62,6 @@ pub fn read(clone: &LocalClone, dir: &Path) -> Result<BuildFacts> {
     Ok(BuildFacts {
         args: args.collect(),
         has_tests: reader.enables_tests && reader.facts.has_tests,
-
         ..reader.facts
     })
 }
@@ -80,11 +79,12 @@ struct Reader<'a> {
     options: BTreeMap<String, Truth>,
     /// `add_test`, and the project's own functions that call it.
     test_commands: BTreeSet<String>,
+    /// `option`, and the project's own functions that call it.
+    option_commands: BTreeSet<String>,
     /// Whether testing is enabled in the top directory, which is where ctest starts.
     enables_tests: bool,
     /// Whether any library that is declared SHARED is built. `None` if there is no such library.
     shared: Option<Truth>,
-
     /// The requirement that each variable of an optional search stands for.
     searches: BTreeMap<String, String>,
     /// How many includes and subdirectories have led to the current file.
@@ -115,9 +115,9 @@ impl<'a> Reader<'a> {
             variables,
             options: BTreeMap::new(),
             test_commands: test_commands.split(' ').map(str::to_owned).collect(),
+            option_commands: BTreeSet::from(["option".to_owned()]),
             enables_tests: false,
             shared: None,
-
             searches: BTreeMap::new(),
             depth: 0,
             facts: BuildFacts::default(),
@@ -177,6 +177,9 @@ impl<'a> Reader<'a> {
                 (name, Some(function)) => {
                     if live == Truth::Yes && self.test_commands.contains(name) {
                         self.test_commands.insert(function.clone());
+                    }
+                    if live == Truth::Yes && self.option_commands.contains(name) {
+                        self.option_commands.insert(function.clone());
                     }
                 }
                 ("return", _) if live == Truth::Yes => break,
@@ -292,12 +295,14 @@ impl<'a> Reader<'a> {
         }
         let library = self.library_of_find_module(name, &args)?;
         self.note_search(name, &args, library.as_deref());
-
         self.note_libraries(name, &args);
 
         match (name.as_str(), &args[..]) {
             ("option", [option, _]) => self.declare_option(option, "OFF", live),
-            ("option", [option, _, default, ..]) | (_, [option, default, "CACHE", "BOOL", ..]) => {
+            (_, [option, _, default, ..]) if self.option_commands.contains(name) => {
+                self.declare_option(option, default, live);
+            }
+            (_, [option, default, "CACHE", "BOOL", ..]) => {
                 self.declare_option(option, default, live);
             }
             ("set", [variable, value, ..]) => {

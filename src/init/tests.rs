@@ -164,7 +164,10 @@ fn file(name: &str, text: &str) -> (String, String) {
 
 #[test]
 fn a_search_counts_as_required_if_the_project_fails_without_it() {
-    let lists = r#"option(WITH_USB "" ON)
+    let lists = r#"macro(feature name help default group)
+  option(${name} ${help} ${default})
+endmacro()
+feature(WITH_USB "Use USB" ON backends)
 find_library(LIBC NAMES libc.so.6 REQUIRED)
 find_library(PNG png)
 if(NOT PNG)

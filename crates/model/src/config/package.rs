@@ -60,7 +60,7 @@ pub struct Package {
     /// It talks to the kernel driver."""
     /// ```
     ///
-    /// Required, unless `from` selects the project's own packaging.
+    /// Default: none. It is required unless `from` selects the project's own packaging.
     pub description: Option<Description>,
     /// The path in the source of the licence, which goes into the copyright file. It is an error if
     /// the named file is missing. If the key is not set and no licence is found, debwright warns.
