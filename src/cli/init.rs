@@ -24,8 +24,8 @@ pub struct Args {
     version_url: Option<String>,
     /// What makes the packages: debwright, debian or cpack
     ///
-    /// This sets `package.from`. The default is `debian` if the clone has a `debian/` directory, and
-    /// otherwise `debwright`.
+    /// This sets `package.from`. The default is `debian` if the clone has a `debian/` directory,
+    /// and otherwise `debwright`.
     #[arg(long, value_name = "PACKAGER")]
     from: Option<Packager>,
 }

@@ -59,6 +59,7 @@ fn run_round(daemon: &Arc<Daemon>, stop: &Stop) {
         caller,
         progress: &|progress| observer.observe(&progress),
     };
+    recheck::record_new_releases(session);
     for project in config.projects.values() {
         let result = catch_panic(|| recheck::recheck_affected(session, project));
         if stop.check().is_err() {

@@ -206,8 +206,9 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// For a `find_package` that uses one of the project's own modules, returns the pkg-config module
-    /// or the library that the module looks for. The package's name may mean nothing elsewhere.
+    /// For a `find_package` that uses one of the project's own modules, returns the pkg-config
+    /// module or the library that the module looks for. The package's name may mean nothing
+    /// elsewhere.
     fn library_of_find_module(&self, command: &str, args: &[&str]) -> Result<Option<String>> {
         let ("find_package", [package, ..]) = (command, args) else { return Ok(None) };
         let Some(module) = self.modules.get(&*format!("Find{package}")) else { return Ok(None) };

@@ -25,7 +25,7 @@ use super::facts::BuildFacts;
 use super::names::{self, Names};
 use super::number::{self, FoundHeader};
 use super::toolchain::{self, Toolchain};
-use super::{about, build};
+use super::{about, build, module};
 
 /// A drafted config, with notes for the user.
 #[derive(Default)]
@@ -58,7 +58,8 @@ impl Draft {
         };
         let detected = if debian.is_some() { Packager::Debian } else { Packager::Debwright };
         let packager = packager.unwrap_or(detected);
-        let system = build::find(clone);
+        let module = module::name(clone);
+        let system = if module.is_some() { None } else { build::find(clone) };
         let dir = system.as_ref().map_or(Path::new(""), |(dir, _)| dir);
         let names = Names::of(clone, dir);
         let exists = |path: &Path| clone.has(&dir.join(path));
@@ -117,6 +118,10 @@ impl Draft {
                 draft.write_build(clone, dir, *system, facts, &toolchain, stop);
                 draft.write_toolchain(&toolchain);
             }
+            (None, None) if let Some(module) = &module => {
+                draft.line(&format!("run = {}", module::staging_commands(module)));
+                draft.found.push(format!("it is the source of the DKMS module {module}"));
+            }
             (None, None) => {
                 draft.line("# run = [\"./build.sh\", \"./install.sh \\\"$DESTDIR\\\"\"]");
                 draft.to_do.push("set build.run: no build system was recognised".to_owned());
@@ -125,7 +130,12 @@ impl Draft {
 
         draft.table(&name, "package");
         draft.write_packager(clone, packager, uses_cpack);
-        draft.write_package(clone, dir, &name, packager);
+        draft.write_maintainer(clone);
+        if packager == Packager::Debwright {
+            let kind = if module.is_some() { "kernel module" } else { "library" };
+            draft.write_description(clone, dir, &name, kind);
+        }
+        draft.write_supersede();
         draft.write_external(&toolchain);
         if let Some(base) = base {
             draft.write_epoch(&names, debian.as_ref(), &base, stop);
@@ -290,8 +300,9 @@ impl Draft {
                 packages.insert(package);
             } else {
                 self.to_do.push(format!(
-    "the build asks for {requirement}; install the package that provides it, and add the package \
-     to build.packages"));
+                    "the build asks for {requirement}; install the package that provides it, and \
+                     add the package to build.packages"
+                ));
             }
         }
         self.packages = packages.into_iter().collect();
@@ -425,14 +436,7 @@ impl Draft {
         }
     }
 
-    /// Writes the maintainer, description, homepage and licence of the packages.
-    fn write_package(
-        &mut self,
-        clone: &LocalClone,
-        dir: &Path,
-        name: &ProjectName,
-        packager: Packager,
-    ) {
+    fn write_maintainer(&mut self, clone: &LocalClone) {
         let user = clone.user.clone().filter(|user| user.parse::<Person>().is_ok());
         if user.is_none() {
             self.to_do.push(
@@ -441,13 +445,22 @@ impl Draft {
             );
         }
         self.key("maintainer", user.unwrap_or_else(local_user));
+    }
 
+    /// Writes the description, homepage and licence of the packages. `kind` is a noun for the
+    /// project, such as "library".
+    fn write_description(
+        &mut self,
+        clone: &LocalClone,
+        dir: &Path,
+        name: &ProjectName,
+        kind: &str,
+    ) {
         let summary = about::summary(clone, dir);
-        let is_described = packager != Packager::Debwright;
-        if summary.is_none() && !is_described {
+        if summary.is_none() {
             self.to_do.push("write package.description: the build files have none".to_owned());
         }
-        let summary = summary.unwrap_or_else(|| format!("{name} library"));
+        let summary = summary.unwrap_or_else(|| format!("{name} {kind}"));
         let details = about::introduction(clone)
             .filter(|text| text.trim_end_matches('.') != summary)
             .unwrap_or_else(|| format!("Built and packaged from the {name} repository."));
@@ -456,6 +469,15 @@ impl Draft {
         if let Some(url) = about::homepage(clone, dir) {
             self.key("homepage", url.as_str());
         }
+        match about::licences(clone, dir)[..] {
+            [] => self.to_do.push("add a licence, or name it in package.license_file".to_owned()),
+            [only] => self.key("license_file", &*only.to_string_lossy()),
+            _ => self
+                .line("# The packages include every licence file in the source's top directory."),
+        }
+    }
+
+    fn write_supersede(&mut self) {
         self.line(
             "supersede = true  # replace the distribution's packages of this library, if any",
         );
@@ -464,13 +486,6 @@ impl Draft {
              package.supersede changes this"
                 .to_owned(),
         );
-        match about::licences(clone, dir)[..] {
-            [] if is_described => {}
-            [] => self.to_do.push("add a licence, or name it in package.license_file".to_owned()),
-            [only] => self.key("license_file", &*only.to_string_lossy()),
-            _ => self
-                .line("# The packages include every licence file in the source's top directory."),
-        }
     }
 }
 

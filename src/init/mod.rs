@@ -26,6 +26,7 @@ mod facts;
 mod limits;
 mod make;
 mod meson;
+mod module;
 mod names;
 mod number;
 #[cfg(test)]

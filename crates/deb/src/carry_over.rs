@@ -49,8 +49,7 @@ impl Baseline {
         distribution: &Distribution,
         release: &[PackageFile],
     ) -> Result<bool> {
-        let likely: BTreeSet<_> =
-            distribution.likely(release)?.into_iter().map(|package| package.name).collect();
+        let likely = distribution.likely_names(release)?;
         if likely.is_empty() {
             return Ok(false);
         }

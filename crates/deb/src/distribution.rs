@@ -93,6 +93,17 @@ impl Distribution<'_> {
         Ok(self.archive.search(&names)?.unwrap_or_default())
     }
 
+    /// Returns the names of the [likely](Self::likely) packages. Without package lists, those are
+    /// the installed packages that have such a name.
+    pub(super) fn likely_names(&self, release: &[PackageFile]) -> Result<BTreeSet<String>> {
+        let names = names_for(release.iter().map(|package| &package.deb));
+        if let Some(listed) = self.archive.search(&names)? {
+            return Ok(listed.into_iter().map(|package| package.name).collect());
+        }
+        let installed = system::installed(self.system).into_iter().map(|package| package.name);
+        Ok(installed.filter(|name| names.contains(name)).collect())
+    }
+
     /// Returns an inventory that includes every package that the system has installed.
     pub(crate) fn inventory(&self, release: &[PackageFile]) -> Result<Inventory<'_>> {
         Inventory::new(self, &release.iter().collect::<Vec<_>>(), system::installed(self.system))

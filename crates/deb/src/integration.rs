@@ -127,6 +127,7 @@ impl Integration {
             let directory = directory_of(path).to_str().unwrap_or_default();
             let helper = match directory.trim_start_matches("usr/") {
                 "lib/sysusers.d" | "etc/sysusers.d" if extension == "conf" => {
+                    check_sysusers(path, &entry.text()?)?;
                     found.sysusers.push(name.to_owned());
                     continue;
                 }
@@ -180,7 +181,7 @@ impl Integration {
             let file = shell_quote(Path::new("/").join(path));
             let set =
                 format!("setcap {} \"${{DPKG_ROOT:-}}\"{file}", shell_quote(capabilities.as_str()));
-            let warn = format!("echo warning: {file} has not got its capabilities >&2");
+            let warn = format!("echo warning: cannot set the capabilities of {file} >&2");
             commands.push((CONFIGURE, format!("{set} || {warn}")));
         }
         commands.extend(self.depmod_commands().map(|command| (CONFIGURE, command)));
@@ -228,7 +229,8 @@ impl Integration {
         }
         for (helper, unit) in &self.installable_units {
             let purge = format!("{helper} purge {} >/dev/null || :", shell_quote(unit));
-            commands.push(("purge", format!("[ ! -x /usr/bin/deb-systemd-helper ] || {purge}")));
+            let is_missing = "! command -v deb-systemd-helper >/dev/null";
+            commands.push(("purge", format!("{is_missing} || {purge}")));
         }
         commands
     }
@@ -240,6 +242,17 @@ impl Integration {
             format!("[ ! -e {map} ] || depmod -a -F {map} {} || :", shell_quote(kernel))
         })
     }
+}
+
+/// Fails if a line has an unknown type, because the package could then not be installed.
+fn check_sysusers(path: &Path, text: &str) -> Result<()> {
+    let mut types = text.lines().filter_map(|line| line.split_whitespace().next());
+    let is_valid = |word: &str| word.starts_with('#') || ["u", "u!", "g", "m", "r"].contains(&word);
+    if let Some(word) = types.find(|word| !is_valid(word)) {
+        let message = format!("{} has a line of the unknown type {word:?}", path.display());
+        bail!(Diagnostic::new(message).hint("start each line with u, g, m or r"));
+    }
+    Ok(())
 }
 
 fn if_booted(command: &str) -> String {

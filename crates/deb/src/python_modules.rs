@@ -13,9 +13,10 @@ use crate::request::Request;
 use crate::system::Database;
 
 /// Common modules whose package is `python3-` and the module's name in lower case.
-const REGULAR: &str = "argcomplete attr cffi click cryptography dateutil dbus distro gi h5py jinja2 \
-    jsonschema lxml mako matplotlib numpy packaging pandas pexpect PIL prettytable psutil pyudev \
-    requests rich scipy serial setuptools six systemd tabulate toml tqdm urllib3 usb yaml zmq";
+const REGULAR: &str = "argcomplete attr cffi click cryptography dateutil dbus distro gi h5py \
+    jinja2 jsonschema lxml mako matplotlib numpy packaging pandas pexpect PIL prettytable psutil \
+    pyudev requests rich scipy serial setuptools six systemd tabulate toml tqdm urllib3 usb yaml \
+    zmq";
 
 /// Common modules whose package has another name.
 const IRREGULAR: [(&str, &str); 3] = [

@@ -37,7 +37,8 @@ pub(crate) struct Upgrade {
     /// The distribution's packages that this package supersedes, and the names that those provide.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub provides: BTreeSet<String>,
-    /// The release's packages that have parts of the distribution's package which this one replaces.
+    /// The release's packages that have parts of the distribution's package which this one
+    /// replaces.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub depends: BTreeSet<String>,
     /// The device rules that are kept from that package, by their path.

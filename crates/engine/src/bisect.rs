@@ -215,11 +215,14 @@ impl Tester<'_> {
                     "{version} is not bad, since the command succeeds"
                 ))),
                 (Verdict::Bad(_), true) => {
+                    let message = format!("{version} is not good, since the command fails");
+                    let hint =
+                        "the command sees none of your files, except a script such as ./test.sh";
                     bail!(
-                    Diagnostic::new(format!("{version} is not good, since the command fails"))
-                        .hint("check the command, or name an older release")
-.hint("the command sees none of your files, except a script such as ./test.sh")
-                )
+                        Diagnostic::new(message)
+                            .hint("check the command, or name an older release")
+                            .hint(hint)
+                    )
                 }
                 (Verdict::Skipped(reason), _) => {
                     reasons_to_skip.push(format!("{version}: {reason}"));

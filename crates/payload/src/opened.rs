@@ -31,8 +31,8 @@ pub fn library_names(path: &Path) -> Result<BTreeSet<String>> {
     Ok(names.map(|name| String::from_utf8_lossy(name).into_owned()).collect())
 }
 
-/// Returns a reference for each development link of `libraries` that the tree's code opens, together
-/// with the link's path.
+/// Returns a reference for each development link of `libraries` that the tree's code opens,
+/// together with the link's path.
 pub fn development_links(tree: &Tree, libraries: &[Library]) -> Result<Vec<(Reference, PathBuf)>> {
     let link_of = |library: &Library| {
         let link = library.path.with_file_name(format!("{}.so", library.stem()));

@@ -37,8 +37,8 @@ pub enum Kind {
 }
 
 impl Reference {
-    /// Whether a loader that provides no symbols or libraries of its own opens the target. A libtool
-    /// file does not count, because it may describe the plugin of one program.
+    /// Whether a loader that provides no symbols or libraries of its own opens the target. A
+    /// libtool file does not count, because it may describe the plugin of one program.
     pub fn names_driver(&self) -> bool {
         self.kind == Kind::Manifest && !name_of(&self.from).ends_with(".la")
     }

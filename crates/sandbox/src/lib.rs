@@ -69,19 +69,20 @@ impl Sandbox {
         view.bind_writable(work, WORK);
         view.bind_writable(&cache, CACHE);
 
-        let isolation =
-            if settings.is_enabled {
-                find_bwrap(settings, stop)?.map(|bwrap| (bwrap, view))
-            } else {
-                ensure!(
-                settings.environment.is_host(),
-                Diagnostic::usage(format!(
-                    "project.{}.build.sandbox is false, but a build in a root or a distribution \
+        let isolation = if settings.is_enabled {
+            find_bwrap(settings, stop)?.map(|bwrap| (bwrap, view))
+        } else {
+            let message = format!(
+                "project.{}.build.sandbox is false, but a build in a root or a distribution \
                      needs the sandbox",
-settings.project)).hint("remove build.sandbox from the config")
+                settings.project
             );
-                Err(Diagnostic::new("build.sandbox is false"))
-            };
+            ensure!(
+                settings.environment.is_host(),
+                Diagnostic::usage(message).hint("remove build.sandbox from the config")
+            );
+            Err(Diagnostic::new("build.sandbox is false"))
+        };
         Ok(Self {
             isolation,
             work: work.into(),

@@ -2,6 +2,8 @@
 
 use anyhow::Result;
 use debwright_engine::recheck::Rechecked;
+use debwright_job::gates::INSTALL;
+use debwright_model::{Check, CheckStatus};
 use itertools::Itertools;
 use serde_json::json;
 
@@ -20,7 +22,14 @@ pub fn rechecked(releases: &[Rechecked], console: &Console) -> Result<Exit> {
 
 fn describe(release: &Rechecked) -> String {
     let Rechecked { project, version, channels, .. } = release;
-    let state = if release.broken { "is broken" } else { "works" };
+    let is_untested = |check: &Check| check.name == INSTALL && check.status == CheckStatus::Skipped;
+    let state = if release.broken {
+        "is broken"
+    } else if release.checks.iter().any(is_untested) {
+        "passes the checks that can run here, but its installation is not tested"
+    } else {
+        "works"
+    };
     let mut lines = vec![format!("{project} {version} in {} {state}.", channels.iter().join(", "))];
     if !release.changed_packages.is_empty() {
         let changes = release.describe_changes(MAX_LISTED_PACKAGES);

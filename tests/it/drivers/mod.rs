@@ -2,4 +2,5 @@
 
 mod cpack;
 mod debian;
+mod module;
 mod recheck;

@@ -79,6 +79,7 @@ fn supersede_replaces_only_packages_of_the_same_library() {
     outrank_debian_library(&tiny, "liblz4.so.99");
     tiny.edit("lib/build.sh", "cc -g", "ln -s liblz4.so.99 $directory/liblz4.so\ncc -g");
     tiny.ship("/usr/bin/lz4", "");
+    tiny.set("verify", "allow_losses = ['/usr/bin/*lz4*']");
     let report = tiny.release();
     let fields = tiny.dpkg_deb(&report, "liblz4-bin", "-f {} Conflicts Replaces Provides");
     assert_eq!(fields.trim(), "Conflicts: lz4\nReplaces: lz4\nProvides: lz4 (= 9:1.0.0+1918-1)");

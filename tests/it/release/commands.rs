@@ -99,7 +99,7 @@ fn status_history_show_and_logs_report_on_runs_and_old_files_are_pruned() {
     assert_eq!(lib.json("logs 3")["log"], lib.read("state/runs/3/log"));
 
     assert_eq!(
-        lib.sh("ls state/runs | xargs; ls state/projects/tiny | xargs"),
+        lib.sh("ls state/runs | xargs; ls -I work.setcap state/projects/tiny | xargs"),
         "2 3 4\ncache mirrors"
     );
     lib.run("show 1").ok().stdout_has("1.0.0+1918-1");

@@ -168,7 +168,7 @@ fn a_program_whose_interpreter_clients_would_lack_stops_the_release() {
         "echo '#!/usr/bin/nowhere' | install -D /dev/stdin $DESTDIR/usr/bin/tiny-info\n",
     );
     lib.push("Add a script", "");
-    lib.run("release").exits(1).stderr_has("refers to /usr/bin/nowhere, which does not exist");
+    lib.run("release").exits(1).stderr_has("needs the interpreter /usr/bin/nowhere");
 }
 
 #[test]

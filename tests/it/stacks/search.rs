@@ -42,7 +42,7 @@ fn releases_from_journal_format_4_are_searched_after_the_upgrade() {
     let journal = rusqlite::Connection::open(library.path("state/journal.sqlite")).unwrap();
     journal
         .execute_batch(
-            "DELETE FROM tickets;
+            "DELETE FROM tickets; DROP TABLE rechecks;
             DROP INDEX unsearched_releases; ALTER TABLE releases DROP COLUMN is_searched;
             DROP INDEX actions_by_form; ALTER TABLE actions DROP COLUMN form;
             ALTER TABLE actions DROP COLUMN hints;

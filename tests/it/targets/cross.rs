@@ -77,7 +77,7 @@ END"#;
     }
     assert_eq!(
         checks(&run, "debian12/arm64", "skipped"),
-        ["symbols", "types", "files", "install", "upgrade", "smoke", "purge"]
+        ["symbols", "types", "files", "install", "modules", "upgrade", "smoke", "purge"]
     );
     for name in ["install", "upgrade", "purge"] {
         let check = list(&run["checks"]).iter().find(|check| check["name"] == name).unwrap();

@@ -78,7 +78,10 @@ fn one_release_reaches_the_clients_of_every_target() {
             assert!(passed.contains(&gate), "{gate} has not passed: {run:#}");
         }
         assert_eq!(passed.contains(&"architectures"), name.starts_with("debian12"));
-        assert_eq!(checks(&run, name, "skipped"), ["symbols", "types", "files", "upgrade"]);
+        assert_eq!(
+            checks(&run, name, "skipped"),
+            ["symbols", "types", "files", "modules", "upgrade"]
+        );
         library.run(&format!("logs 1 --target {name}")).ok().stdout_has("100% tests passed");
     }
     for package in list(&run["packages"]) {

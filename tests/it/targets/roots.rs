@@ -84,3 +84,12 @@ fn a_build_layer_is_recreated_when_it_is_a_week_old() {
     assert!(!library.path(unused_layer).exists());
     assert!(layers() != old && layers().lines().count() == 1, "{}", layers());
 }
+
+#[test]
+fn sources_without_a_base_system_give_no_root() {
+    let library = without_base_root();
+    library.write("empty/Packages", "");
+    let source = format!("[trusted=yes] file:{} ./", library.path("empty").display());
+    library.edit("config.toml", &format!("{} bookworm main", mirror()), &source);
+    library.run("root create").exits(1).stderr_has("the sources contain no base system");
+}

@@ -84,14 +84,12 @@ impl<'a> LocalArchive<'a> {
     fn download_with_apt(&self, packages: &[&ListedPackage], directory: &Path) -> Result<String> {
         fs::create_dir(directory, 0o700)?;
         let scratch = tempfile::Builder::new().prefix(fs::TEMP_PREFIX).tempdir()?;
-
         let mut apt = self
             .apt(scratch.path())?
             .download_to(directory)
             .option("Acquire::Retries", 0)
             .option("Acquire::http::Timeout", 20)
             .timeout(Duration::from_mins(5));
-
         for package in packages {
             apt = apt.option("APT::Architectures::", &package.architecture);
         }

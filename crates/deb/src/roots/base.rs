@@ -30,6 +30,7 @@ TMPDIR=$PWD/tmp mmdebstrap --mode=root --architectures="$1" --keyring="$PWD/keys
     --setup-hook='mkdir -p "$1/dev" "$1/proc"' \
     --extract-hook='mount --rbind /dev "$1/dev"; mount --rbind /proc "$1/proc"' \
     --customize-hook='umount -l "$1/dev" "$1/proc"' $3 "$2" "$PWD/root" -
+[ -e root/usr/bin/dpkg ] || { echo 'E: the sources contain no base system' >&2; exit 1; }
 cd root/etc
 rm -f apt/sources.list apt/sources.list.d/* hostname resolv.conf"#;
 

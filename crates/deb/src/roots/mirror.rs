@@ -201,7 +201,6 @@ impl<'a> Mirror<'a> {
         request: &[&str],
     ) -> Result<Vec<PathBuf>> {
         let client = Client { native: self.target, root };
-
         let _lock = self.lock()?;
         // Old lists may lack a package, or name a file that the mirror has replaced. So a failure
         // is retried with new lists.

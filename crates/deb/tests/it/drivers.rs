@@ -121,8 +121,16 @@ fn static_libraries_with_intermediate_code_still_link() {
         project.pack();
         let output = project.stage(
             "dpkg-deb -x out/libgpu-dev_*.deb x
-            program ./plain x/$LIB/libgpu.a; program ./whole -flto x/$LIB/libgpu.a; ./plain; ./whole",
+            program ./plain x/$LIB/libgpu.a; program ./whole -flto x/$LIB/libgpu.a
+            ./plain; ./whole",
         );
         assert_eq!(output, "42\n42", "{flags}");
     }
+}
+
+#[test]
+fn a_sysusers_file_that_would_fail_the_installation_is_refused() {
+    let project = Project::new("");
+    project.stage("put usr/lib/sysusers.d/gpu.conf 'user gpu'");
+    project.pack_error().mentions("unknown type \"user\"");
 }

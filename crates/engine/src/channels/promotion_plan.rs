@@ -18,6 +18,7 @@ use crate::driver::facts::RunMode;
 use crate::driver::record::RunRecord;
 use crate::history::lost_changes::Replacement;
 use crate::journal::Journal;
+use crate::recheck;
 use crate::session::Session;
 use crate::stacks::abi_breaks;
 use crate::stacks::examination::Change;
@@ -64,6 +65,11 @@ impl Promotion<'_> {
             ));
         }
         let mut plan = OperationPlan { operations, warnings: impact.warnings };
+        for release in releases {
+            if let Some(project) = self.session.config.projects.get(&release.project) {
+                plan.warnings.extend(recheck::failures(self.journal, project, release)?);
+            }
+        }
         let losses = self.losses(&plan.for_confirmation())?;
         match losses.first() {
             Some((release, _)) if !self.request.drop_changes => {

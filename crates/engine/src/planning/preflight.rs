@@ -52,7 +52,8 @@ impl TargetPreflight {
 /// Creates the targets' build layers if necessary, and finds everything that would stop the build,
 /// the packaging or the verification.
 ///
-/// Without `source`, only the checks that need no source are made. `version` is the version of the coming release, if it is known.
+/// Without `source`, only the checks that need no source are made. `version` is the version of the
+/// coming release, if it is known.
 pub fn try_targets(
     session: Session,
     project: &Project,

@@ -2,8 +2,8 @@
 //!
 //! A published release can break without any change of its own, when the distribution ships a new
 //! kernel or library. The daemon therefore refreshes the package lists regularly. If a list has
-//! changed, it compares the packages that a release's clients would get with those of the last test.
-//! Only if those differ does it run the checks.
+//! changed, it compares the packages that a release's clients would get with those of the last
+//! test. Only if those differ does it run the checks.
 
 mod distribution;
 mod report;
@@ -22,6 +22,7 @@ use debwright_repository::{Publication, Repository};
 use itertools::Itertools;
 
 use self::distribution::{Distribution, Versions};
+pub(crate) use self::report::failures;
 pub use self::report::{ChangedPackage, Rechecked, warnings};
 use crate::journal::{Journal, RecheckRecord};
 use crate::notify;
@@ -36,6 +37,8 @@ enum Scope {
     All,
     /// The releases whose packages from the distribution have changed since their last test.
     Affected,
+    /// None. The packages that new releases work with are only recorded.
+    None,
 }
 
 /// Tests the current releases of one project or of all, in one channel or in all.
@@ -49,15 +52,26 @@ pub fn recheck(
         Some(_) => vec![config.project(project)?],
         None => config.projects.values().collect(),
     };
+    record_new_releases(session);
     let mut results = Vec::new();
     for project in projects {
         results.extend(Rechecker::new(session, project, channel, Scope::All)?.run()?);
     }
     if results.is_empty() {
         let place = channel.map_or("any channel".to_owned(), |name| format!("the channel {name}"));
-        bail!(Diagnostic::usage(format!("there is no release to test in {place}")));
+        let problem = Diagnostic::usage(format!("there is no release to test in {place}"));
+        bail!(problem.hint("`debwright status` lists each project's channels"));
     }
     Ok(results)
+}
+
+/// Records the packages that each new release works with. This must come before any recheck,
+/// because projects share the package lists that a recheck refreshes.
+pub fn record_new_releases(session: Session) {
+    for project in session.config.projects.values() {
+        // The project's own recheck meets the same error, and reports it.
+        let _ = Rechecker::new(session, project, None, Scope::None).and_then(|first| first.run());
+    }
 }
 
 /// Tests those of a project's current releases that a change of the distribution may have broken.
@@ -74,6 +88,10 @@ struct Subject {
 }
 
 impl Subject {
+    fn is_new(&self) -> bool {
+        self.record.fingerprint.is_empty() && self.record.worked_with.is_none()
+    }
+
     fn files(&self) -> Vec<Artifact> {
         let dependencies = self.dependencies.values().flatten();
         self.publication.release.packages.iter().chain(dependencies).cloned().collect()
@@ -122,7 +140,9 @@ impl<'a> Rechecker<'a> {
                 if !subject.record.failed_checks.is_subset(&reported) {
                     newly_broken.insert(subject.publication.id());
                 }
-                subject.record.error = outcome.as_ref().err().map(describe);
+                if self.scope != Scope::None {
+                    subject.record.error = outcome.as_ref().err().map(describe);
+                }
                 records.push((subject.publication.id(), &target.name, subject.record));
             }
             first_error = first_error.or(outcome.err());
@@ -189,7 +209,7 @@ impl<'a> Rechecker<'a> {
         let sandbox = environment.sandbox(session.config);
         // The daemon cannot see when an executor's own system changes.
         let is_observable = !sandbox.environment.is_host() || target.executor.is_none();
-        if subjects.is_empty() || (scope == Scope::Affected && !is_observable) {
+        if subjects.is_empty() || (scope != Scope::All && !is_observable) {
             return Ok(());
         }
         let distribution = match &roots {
@@ -198,13 +218,16 @@ impl<'a> Rechecker<'a> {
         };
 
         // A new release has just passed its gates with the packages that are known so far.
-        for subject in subjects.iter_mut().filter(|subject| subject.record.fingerprint.is_empty()) {
+        for subject in subjects.iter_mut().filter(|subject| subject.is_new()) {
             let published_at = subject.publication.release.published_at;
             subject.record.worked_with = distribution.versions(target, &subject.files())?;
             if published_at.is_some_and(|time| distribution.is_unchanged_since(time)) {
                 subject.record.tested_with = subject.record.worked_with.clone();
                 subject.record.fingerprint = distribution.fingerprint()?;
             }
+        }
+        if scope == Scope::None {
+            return Ok(());
         }
         if let Distribution::Archive(updates) = &distribution {
             updates.refresh_lists()?;

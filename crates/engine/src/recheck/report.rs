@@ -12,7 +12,7 @@ use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 
 use super::distribution::Versions;
-use crate::journal::Journal;
+use crate::journal::{Journal, RecheckRecord};
 use crate::queries::status::ChannelStatus;
 
 /// The result of testing one release again.
@@ -115,17 +115,33 @@ pub fn warnings(
         for version in current.map(|channel| &channel.version).sorted().dedup() {
             let release = ReleaseId { project: name.clone(), version: version.clone() };
             let record = journal.recheck_record(&release, target)?;
-            if !record.failed_checks.is_empty() {
-                let checks = record.failed_checks.iter().join(", ");
-                warnings.push(target.label(format!(
-                    "{release} fails with today's distribution ({checks}); see `debwright recheck \
-                     {name}`"
-                )));
-            }
+            warnings.extend(failure(&release, target, &record));
             if let Some(error) = record.error {
                 warnings.push(target.label(format!("cannot recheck {release}: {error}")));
             }
         }
     }
     Ok(warnings)
+}
+
+/// Returns a warning for each target on which a release has failed its last recheck.
+pub(crate) fn failures(
+    journal: &Journal,
+    project: &Project,
+    release: &ReleaseId,
+) -> Result<Vec<String>> {
+    let mut warnings = Vec::new();
+    for target in project.targets.iter().map(|target| &target.name) {
+        warnings.extend(failure(release, target, &journal.recheck_record(release, target)?));
+    }
+    Ok(warnings)
+}
+
+fn failure(release: &ReleaseId, target: &TargetName, record: &RecheckRecord) -> Option<String> {
+    if record.failed_checks.is_empty() {
+        return None;
+    }
+    let checks = record.failed_checks.iter().join(", ");
+    let command = format!("debwright recheck {}", release.project);
+    Some(target.label(format!("{release} has failed its last recheck ({checks}); see `{command}`")))
 }

@@ -94,8 +94,8 @@ fn check_out_snapshot(upstream: &Upstream, snapshot: &Snapshot, directory: &Path
     remote.check_out(&without_empty_bumps(&remote.mirror, snapshot)?, directory)
 }
 
-/// Goes back over the bump commits that change no file and have no tag, so that `git describe` gives
-/// the build the same version as it gives a developer.
+/// Goes back over the bump commits that change no file and have no tag, so that `git describe`
+/// gives the build the same version as it gives a developer.
 fn without_empty_bumps(mirror: &Mirror, snapshot: &Snapshot) -> Result<Snapshot> {
     let mut id = snapshot.id()?;
     loop {

@@ -166,16 +166,17 @@ impl<'a> LoadTest<'a> {
             .map(String::from)
             .partition(|soname| external.contains(soname));
         if !missing.is_empty() {
+            let is_missing = |other: &Object| missing.iter().any(|soname| soname == other.name());
+            let is_packaged = self.release.objects.iter().any(is_missing);
             let missing = join_truncated(&missing, ", ");
             let message = format!("{name} needs {missing}, which the loader does not find");
-            return Some(Diagnostic::new(message).hint(
-                if self.release.objects.iter().any(|other| missing.contains(other.name())) {
-    "link with a run path that leads to the library, such as -Wl,-rpath,'$ORIGIN'"
-} else {
-    "ship the missing library in the linker's paths, depend on a package that does, \
+            let hint = if is_packaged {
+                "link with a run path that leads to the library, such as -Wl,-rpath,'$ORIGIN'"
+            } else {
+                "ship the missing library in the linker's paths, depend on a package that does, \
                  or add it to package.external"
-},
-            ));
+            };
+            return Some(Diagnostic::new(message).hint(hint));
         }
         if let Some(line) = lines().find(|line| line.contains("' not found (required by ")) {
             let message = format!("{name} needs a newer library than is installed ({line})");

@@ -1,5 +1,5 @@
-//! The part of the `distribution` gate that finds what a client of the distribution's packages would
-//! lose by upgrading to the release.
+//! The part of the `distribution` gate that finds what a client of the distribution's packages
+//! would lose by upgrading to the release.
 
 use std::collections::BTreeSet;
 
@@ -53,7 +53,8 @@ pub(crate) fn check(inspection: &Inspection, findings: &mut Findings) -> Result<
     };
     for RemovedDependant { name, dependency } in request.archive.removed_dependants(&takeover)? {
         let problem = Diagnostic::new(format!(
-            "installing the release would remove the distribution's {name}, which needs {dependency}"
+            "installing the release would remove the distribution's {name}, which needs \
+             {dependency}"
         ));
         let hint = "ship that package too, or give your packages other names and another prefix";
         findings.fail_if_new(format!("removes {name}"), problem.hint(hint).hint(ALLOW_HINT));

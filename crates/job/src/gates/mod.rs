@@ -33,7 +33,6 @@ mod run;
 mod script;
 mod smoke;
 mod system;
-
 mod unpacked;
 mod wording;
 
@@ -110,7 +109,7 @@ pub static GATES: &[Gate] = &[
     },
     Gate {
         name: DISTRIBUTION,
-        purpose: "finds clashes with the distribution's packages, and what an upgrade from them loses",
+        purpose: "finds clashes with the distribution's packages, and what replacing them loses",
         requirements: &[InstallEnabled, PackageDatabase],
         severity: Severity::ErrorIfNew,
         method: Method::Function(distribution::gate),

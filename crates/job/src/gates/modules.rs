@@ -247,7 +247,8 @@ impl ModuleTest<'_> {
         let install_step = script.add_step(&format!("{setup}\n{install}"));
         let build = |kernel: &str, Module { name, version }: &Module| {
             format!(
-                "is_installed() {{ dkms status -m {name} -v {version} -k {kernel} | grep ': installed'; }}\n\
+                "is_installed() {{ dkms status -m {name} -v {version} -k {kernel} | \
+                     grep ': installed'; }}\n\
                  is_installed && exit\n\
                  [ -n \"$(dkms status -m {name} -v {version})\" ] || \
                      {{ echo the package does not register the module; exit 1; }}\n\

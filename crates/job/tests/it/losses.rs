@@ -1,5 +1,5 @@
-//! What a client of the distribution's packages keeps when a release replaces them. These tests need
-//! a Debian 12 host with apt's package lists.
+//! What a client of the distribution's packages keeps when a release replaces them. These tests
+//! need a Debian 12 host with apt's package lists.
 
 use crate::fixture::Library;
 

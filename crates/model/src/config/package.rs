@@ -166,8 +166,8 @@ pub struct Package {
     #[serde(default)]
     pub modes: Modes,
 
-    /// File capabilities by installed path, in the syntax of `setcap`. The package's postinst script
-    /// sets them. Capabilities that the build sets on staged files are kept too.
+    /// File capabilities by installed path, in the syntax of `setcap`. The package's postinst
+    /// script sets them. Capabilities that the build sets on staged files are kept too.
     ///
     /// ```toml
     /// capabilities = { "usr/bin/gpu-smi" = "cap_sys_nice+ep" }
@@ -377,7 +377,8 @@ impl Package {
         if self.is_own_packaging() {
             for key in self.keys_of_packer() {
                 let message = format!(
-                    "`{key}` has no effect with `from = \"{}\"`; change the project's own packaging",
+                    "`{key}` has no effect with `from = \"{}\"`; change the project's own \
+                     packaging",
                     self.from
                 );
                 problems.push((key, message));
