@@ -317,7 +317,7 @@ impl<'a> Reader<'a> {
                 self.enables_tests |=
                     live.min(self.value("BUILD_TESTING")) == Truth::Yes && dir == self.top;
             }
-            ("include", ["CPack"]) => self.facts.uses_cpack |= live == Truth::Yes,
+            ("include", ["CPack"]) => self.facts.uses_cpack = true,
             ("include", [file, ..]) => {
                 self.read_file(&self.resolve_include(file, dir), dir, live)?;
             }
@@ -383,6 +383,14 @@ impl<'a> Reader<'a> {
             ("enable_testing", _) => self.enables_tests |= dir == self.top,
             ("fetchcontent_makeavailable" | "fetchcontent_populate" | "cpmaddpackage", _) => {
                 facts.downloads = true;
+            }
+            ("find_package", ["Boost", components @ ..]) if is_required => {
+                facts.require("Boost");
+                for component in
+                    components.iter().filter(|word| word.starts_with(char::is_lowercase))
+                {
+                    facts.require(&format!("boost_{component}"));
+                }
             }
             ("find_package", [package, ..]) if is_required => facts.require(package),
             ("pkg_check_modules", [_, modules @ ..]) if is_required => {

@@ -217,3 +217,10 @@ fn build_files_past_the_limits_are_refused() {
         assert!(error.contains(reason), "{error}");
     }
 }
+
+#[test]
+fn each_component_of_boost_is_required() {
+    let lists = "find_package(Boost 1.74 COMPONENTS unit_test_framework REQUIRED)";
+    let draft = draft_for([file("CMakeLists.txt", lists)]).unwrap();
+    assert!(draft.packages.contains(&"libboost-test-dev".to_owned()), "{:?}", draft.packages);
+}

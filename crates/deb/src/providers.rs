@@ -15,9 +15,10 @@ const BUILT_IN: &str = "c m dl rt pthread threads util atomic gcc gcc_s stdc++ s
     iconv intl openmp sh bash env cc g++ ld ar nm sed awk grep make objcopy strip";
 
 /// The requirements whose package does not follow from their name.
-const KNOWN: [(&str, &str); 26] = [
+const KNOWN: [(&str, &str); 28] = [
     ("pkgconfig pkg-config", "pkg-config"),
     ("python python3 pythoninterp", "python3"),
+    ("pythonlibs", "python3-dev"),
     ("perl", "perl"),
     ("git", "git"),
     ("doxygen", "doxygen"),
@@ -42,6 +43,7 @@ const KNOWN: [(&str, &str); 26] = [
     ("numa", "libnuma-dev"),
     ("check", "check"),
     ("catch2", "catch2"),
+    ("boost_unit_test_framework", "libboost-test-dev"),
 ];
 
 /// A pkg-config module, CMake package, library or program, by the name that a build file uses.

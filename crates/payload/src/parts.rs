@@ -14,7 +14,12 @@ const RULE_DIRECTORIES: [&str; 4] = ["rules.d", "hwdb.d", "modprobe.d", "modules
 pub enum Part<'a> {
     /// A library or a plugin, by its name without a version.
     Library(&'a str),
-    Tool(&'a str),
+    /// A program. One in `sbin` is not on a user's path, and so cannot replace one in `bin`.
+    Tool {
+        name: &'a str,
+        directory: &'a str,
+    },
+    PkgConfigModule(&'a str),
     Service(&'a str),
     /// Device rules, by the name of their directory.
     Rules(&'a str),
@@ -28,7 +33,9 @@ impl<'a> Part<'a> {
         if is_under_any(path, &["doc", "examples", "debug"]) {
             None
         } else if ["bin", "sbin"].contains(&directory) {
-            Some(Self::Tool(name))
+            Some(Self::Tool { name, directory })
+        } else if directory == "pkgconfig" {
+            name.strip_suffix(".pc").map(Self::PkgConfigModule)
         } else if RULE_DIRECTORIES.contains(&directory) {
             Some(Self::Rules(directory))
         } else if directory == "system" && name.ends_with(".service") {

@@ -27,10 +27,11 @@ const SYSTEM_DIRECTORIES: &[&str] =
 /// The files in the host's /etc that toolchains need. Other files are left out, because any of them
 /// may contain a password, or be a temporary copy that dpkg is about to rename.
 const ETC_FILES: &str = "ccache.conf debian_version group hosts ld.so.cache ld.so.conf \
-    ld.so.preload nsswitch.conf os-release papersize passwd protocols services";
+    ld.so.preload manpath.config nsswitch.conf nvcc.profile ocamlfind.conf os-release papersize \
+    passwd protocols services";
 /// The name prefixes of the directories in /etc that toolchains need, such as `python3.11`.
-const ETC_DIRECTORY_PREFIXES: &str =
-    "alternatives clang dpkg fonts groff java ld.so.conf.d perl python sgml texmf xml";
+const ETC_DIRECTORY_PREFIXES: &str = "ImageMagick alternatives asciidoc clang dblatex dpkg fonts \
+    ghostscript groff highlight java ld.so.conf.d perl python sgml texmf xml";
 /// The files for name resolution. They describe the host, so a root gets the host's copies too.
 const RESOLVER_FILES: &[&str] = &["/etc/resolv.conf", "/etc/hosts"];
 /// The host's CA certificates. A root has its own.

@@ -15,3 +15,9 @@ pub mod repository;
 
 pub use directory::TestDir;
 pub use ran::Ran;
+
+/// Returns every third case of a slow test, or every case if `DEBWRIGHT_ALL_CASES` is set.
+pub fn sample<T>(cases: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
+    let step = if std::env::var_os("DEBWRIGHT_ALL_CASES").is_some() { 1 } else { 3 };
+    cases.into_iter().step_by(step)
+}

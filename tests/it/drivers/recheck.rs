@@ -12,7 +12,7 @@ const OTHER_PROJECT: &str = r#"
 [project.data]
 distributions = ["debian12"]
 source.url = "lib.git"
-version.base = "1.0"
+version.base = "1.0.0"
 commit.land = "local"
 build.run = ["install -D -m644 LICENSE $DESTDIR/usr/share/data/table"]
 package = { maintainer = "Tiny Team <tiny@example.com>", description = "tables" }

@@ -79,10 +79,11 @@ fn supersede_replaces_only_packages_of_the_same_library() {
     outrank_debian_library(&tiny, "liblz4.so.99");
     tiny.edit("lib/build.sh", "cc -g", "ln -s liblz4.so.99 $directory/liblz4.so\ncc -g");
     tiny.ship("/usr/bin/lz4", "");
-    tiny.set("verify", "allow_losses = ['/usr/bin/*lz4*']");
+    tiny.set("verify", "allow_losses = ['/usr/bin/*lz4*', '*.pc']");
     let report = tiny.release();
     let fields = tiny.dpkg_deb(&report, "liblz4-bin", "-f {} Conflicts Replaces Provides");
-    assert_eq!(fields.trim(), "Conflicts: lz4\nReplaces: lz4\nProvides: lz4 (= 9:1.0.0+1918-1)");
+    let provides = "Provides: liblz4-tool, lz4 (= 9:1.0.0+1918-1)";
+    assert_eq!(fields.trim(), format!("Conflicts: lz4\nReplaces: lz4\n{provides}"));
     assert_eq!(tiny.json("reproduce 1")["identical"], true);
 
     tiny.ship("/usr/bin/gzip", "");
@@ -93,6 +94,7 @@ fn supersede_replaces_only_packages_of_the_same_library() {
 fn an_upgrade_of_the_distributions_package_may_neither_collide_with_it_nor_drop_a_library() {
     let tiny = Tiny::in_bookworm_root();
     tiny.set("package", "epoch = 9");
+    tiny.set("verify", "allow_losses = ['*.pc']");
     // Debian has libexpat and libexpatw in one package, and this release has a package for each.
     tiny.write(
         "lib/build.sh",

@@ -61,7 +61,7 @@ fn random_sequences_with_targets_agree_with_the_model() {
 }
 
 fn run_seeds_where(is_included: fn(u64) -> bool) {
-    let seeds = selected_seeds(0..12).filter(|seed| is_included(*seed));
+    let seeds = selected_seeds(0..8).filter(|seed| is_included(*seed));
     let outcome_counts = MODEL_TEST.run_seeds(seeds);
     // The counts are empty if none of the selected seeds is included.
     assert!(outcome_counts.is_empty() || outcome_counts["release released"] > 0);

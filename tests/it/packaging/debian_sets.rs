@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
+use debwright_testing::sample;
 use serde::Deserialize;
 
 use crate::support::debian;
@@ -86,10 +87,8 @@ fn repack(name: &str, set: &LibrarySet, root: &Path) -> Result<(), String> {
     if errors.is_empty() { Ok(()) } else { Err(format!("lintian: {errors:?}")) }
 }
 
-/// Repacks every third set, or every set if `DEBWRIGHT_ALL_SETS` is set.
 #[test]
 fn the_sets_pass_the_gates_and_lintian() {
-    let step = if std::env::var_os("DEBWRIGHT_ALL_SETS").is_some() { 1 } else { 3 };
     let sets = sets();
     assert_eq!(sets.len(), 30);
     let packages: Vec<_> = sets
@@ -99,7 +98,7 @@ fn the_sets_pass_the_gates_and_lintian() {
         .collect();
     let root =
         debian::root("bookworm", &format!("g++,make,cmake,pkgconf,git,{}", packages.join(",")));
-    let failures: Vec<_> = (sets.iter().rev().step_by(step))
+    let failures: Vec<_> = sample(sets.iter().rev())
         .filter_map(|(name, set)| {
             repack(name, set, &root).err().map(|reason| format!("{name}: {reason}"))
         })

@@ -28,7 +28,7 @@ fn a_library_that_gets_a_package_of_its_own_stays_installed() {
         "lib/build.sh",
         "cc -shared -fPIC -Wl,-soname,libnvme-mi.so.1 -o $directory/libnvme-mi.so.1 tiny.c\n",
     );
-    library.set("verify", "allow_losses = ['python3-*']");
+    library.set("verify", "allow_losses = ['python3-*', '*.pc']");
     let report = library.release();
     assert!(library.dpkg_deb(&report, "libnvme1", "--field {} Depends").contains("libnvme-mi1"));
 }
@@ -43,7 +43,7 @@ fn tools_and_rules_are_kept_or_else_the_release_stops() {
     let fragments = ["the distribution's airspy 1.0", "would lose /usr/bin/airspy_gpio,"];
     library.rejected_release().assert_failed("distribution", &fragments);
 
-    library.set("verify", "allow_losses = ['/usr/bin/airspy_*']");
+    library.set("verify", "allow_losses = ['/usr/bin/airspy_*', '*.pc']");
     let report = library.release();
     let depends = library.dpkg_deb(&report, "airspy", "--field {} Depends");
     assert!(depends.starts_with("libairspy-bin (>= 9:"), "{depends}");
@@ -52,5 +52,15 @@ fn tools_and_rules_are_kept_or_else_the_release_stops() {
 
     library.set("package", "exclude = ['usr/lib/udev/rules.d/*']");
     let fragments = ["would lose /usr/lib/udev/rules.d/60-libairspy0.rules"];
+    library.rejected_release().assert_failed("distribution", &fragments);
+}
+
+#[test]
+fn a_tool_in_sbin_does_not_replace_one_in_bin_and_a_pkg_config_file_is_missed() {
+    let mut library = in_place_of("libairspy.so.0");
+    library.ship("/usr/bin/airspy_gpio", "");
+    library.ship("/usr/sbin/airspy_info", "");
+    library.ship("/usr/include/airspy.h", "");
+    let fragments = ["/usr/bin/airspy_info", "/pkgconfig/libairspy.pc"];
     library.rejected_release().assert_failed("distribution", &fragments);
 }

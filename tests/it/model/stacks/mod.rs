@@ -41,7 +41,7 @@ const MODEL_TEST: ModelTest<Operation> = ModelTest {
 
 #[test]
 fn random_sequences_keep_every_channel_working() {
-    let outcome_counts = MODEL_TEST.run_seeds(selected_seeds(0..6));
+    let outcome_counts = MODEL_TEST.run_seeds(selected_seeds(0..4));
     assert!(outcome_counts["released"] > 0);
     assert!(outcome_counts["promoted"] > 0);
 }

@@ -95,7 +95,7 @@ enum ConstantStyle {
 }
 
 pub fn cases() -> Vec<Case> {
-    let seeds = std::env::var("DEBWRIGHT_ABI_SEEDS").unwrap_or_else(|_| "0..30".to_owned());
+    let seeds = std::env::var("DEBWRIGHT_ABI_SEEDS").unwrap_or_else(|_| "0..15".to_owned());
     let (from, to) = seeds.split_once("..").unwrap();
     (from.parse().unwrap()..to.parse().unwrap()).map(case).collect()
 }

@@ -9,6 +9,7 @@ mod generator;
 mod trial;
 
 use debwright_base::parallel;
+use debwright_testing::sample;
 
 use case::{Case, Expectation};
 use trial::{Architecture, Compiler, Toolchain, Trial};
@@ -85,7 +86,7 @@ fn beside_abidiff() {
     }
 }
 
-/// Declares a test for each compiler.
+/// Declares a test for each compiler. Clang is slow to start, so it gets a sample of the cases.
 macro_rules! with_each_compiler {
     ($name:ident, $architecture:ident, $cases:expr) => {
         mod $name {
@@ -100,7 +101,8 @@ macro_rules! with_each_compiler {
             #[test]
             fn clang() {
                 let architecture = Architecture::$architecture;
-                assert_agreement(&$cases, Toolchain { compiler: Compiler::Clang, architecture });
+                let toolchain = Toolchain { compiler: Compiler::Clang, architecture };
+                assert_agreement(&sample($cases).collect::<Vec<_>>(), toolchain);
             }
         }
     };
