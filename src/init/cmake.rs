@@ -380,6 +380,7 @@ impl<'a> Reader<'a> {
             ("project", [_, languages @ ..]) | ("enable_language", languages) => {
                 facts.compilers.extend(languages.iter().copied().filter_map(Compiler::for_name));
             }
+            ("flex_target" | "bison_target", _) => facts.require(name.trim_end_matches("_target")),
             ("enable_testing", _) => self.enables_tests |= dir == self.top,
             ("fetchcontent_makeavailable" | "fetchcontent_populate" | "cpmaddpackage", _) => {
                 facts.downloads = true;

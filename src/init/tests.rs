@@ -219,8 +219,12 @@ fn build_files_past_the_limits_are_refused() {
 }
 
 #[test]
-fn each_component_of_boost_is_required() {
-    let lists = "find_package(Boost 1.74 COMPONENTS unit_test_framework REQUIRED)";
+fn the_components_of_boost_and_the_parser_generators_are_required() {
+    let lists = "find_package(Boost 1.74 COMPONENTS unit_test_framework REQUIRED)
+        include(FindFLEX)
+        flex_target(lexer lexer.l lexer.c)";
     let draft = draft_for([file("CMakeLists.txt", lists)]).unwrap();
-    assert!(draft.packages.contains(&"libboost-test-dev".to_owned()), "{:?}", draft.packages);
+    for package in ["flex", "libboost-test-dev"] {
+        assert!(draft.packages.iter().any(|name| name == package), "{:?}", draft.packages);
+    }
 }

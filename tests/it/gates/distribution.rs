@@ -95,19 +95,22 @@ fn an_upgrade_of_the_distributions_package_may_neither_collide_with_it_nor_drop_
     let tiny = Tiny::in_bookworm_root();
     tiny.set("package", "epoch = 9");
     tiny.set("verify", "allow_losses = ['*.pc']");
-    // Debian has libexpat and libexpatw in one package, and this release has a package for each.
+    // Debian has libexpat and libexpatw in one package.
     tiny.write(
         "lib/build.sh",
-        "mkdir -p $DESTDIR$LIBDIR; cp -a $LIBDIR/libexpat*.so.* $DESTDIR$LIBDIR",
+        "mkdir -p $DESTDIR$LIBDIR; cp -a $LIBDIR/libexpat.so.* $DESTDIR$LIBDIR",
     );
     let fragments = ["the new libexpat1 lacks libexpatw.so.1", "--accept-abi-break"];
     assert_check(&tiny.rejected_release(), "symbols", "failed", &fragments);
-    tiny.set("package", "packages.libexpat1.depends = ['libexpatw1']");
+
+    // Each library gets a package of its own.
+    tiny.edit("lib/build.sh", "libexpat.so", "libexpat*.so");
     for _ in 0..2 {
         let report = tiny.release();
+        assert!(tiny.dpkg_deb(&report, "libexpat1", "-f {} Depends").contains("libexpatw1"));
         assert_eq!(
             tiny.dpkg_deb(&report, "libexpatw1", "-f {} Replaces"),
-            "libexpat1 (<< 9:1.0.0+1918-1)"
+            "libexpat1 (<< 9:1.0.0+1919-1)"
         );
         assert_all(&report, "passed", &["install"]);
         assert!(!report["warnings"].to_string().contains("lacks"), "{report:#}");
