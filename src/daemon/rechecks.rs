@@ -7,7 +7,7 @@ use anyhow::Result;
 use debwright_base::error::describe;
 use debwright_base::parallel::catch_panic;
 use debwright_base::stop::Stop;
-use debwright_engine::recheck::{self, Rechecked};
+use debwright_engine::recheck::{Rechecked, Round};
 use debwright_engine::session::Session;
 use jiff::{SignedDuration, Timestamp};
 
@@ -59,9 +59,9 @@ fn run_round(daemon: &Arc<Daemon>, stop: &Stop) {
         caller,
         progress: &|progress| observer.observe(&progress),
     };
-    recheck::record_new_releases(session);
+    let round = Round::start(session);
     for project in config.projects.values() {
-        let result = catch_panic(|| recheck::recheck_affected(session, project));
+        let result = catch_panic(|| round.recheck_affected(project));
         if stop.check().is_err() {
             return;
         }

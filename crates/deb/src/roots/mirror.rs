@@ -13,7 +13,8 @@ use debwright_base::stop::Stop;
 use debwright_model::Architecture;
 
 use super::spec::RootSpec;
-use crate::Unresolved;
+use crate::{PackageLists, Unresolved};
+
 use crate::apt::Apt;
 use crate::format::Paragraph;
 
@@ -100,6 +101,8 @@ impl<'a> Mirror<'a> {
 
     fn fetch_lists(&self) -> Result<()> {
         let builder = Client { native: Architecture::host(), root: None };
+        let fingerprint = || PackageLists::fingerprint(&self.directory.join("lists")).ok();
+        let before = fingerprint();
         if let Err(reason) = self.apt("apt-get", builder, &["update"])? {
             let text = format!("cannot get the distribution's package lists: {reason}");
             if PERMANENT_FAILURES.iter().any(|marker| reason.contains(marker)) {
@@ -113,7 +116,9 @@ impl<'a> Mirror<'a> {
             );
         }
         // A package that the mirror no longer has will never be requested again.
-        let _ = self.apt("apt-get", builder, &["autoclean"])?;
+        if fingerprint() != before {
+            let _ = self.apt("apt-get", builder, &["autoclean"])?;
+        }
         fs::write_atomic(&self.directory.join(UPDATED), b"", 0o600)
     }
 

@@ -8,7 +8,9 @@
 mod distribution;
 mod report;
 
+use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use debwright_base::error::{Diagnostic, describe};
@@ -52,10 +54,10 @@ pub fn recheck(
         Some(_) => vec![config.project(project)?],
         None => config.projects.values().collect(),
     };
-    record_new_releases(session);
+    let round = Round::start(session);
     let mut results = Vec::new();
     for project in projects {
-        results.extend(Rechecker::new(session, project, channel, Scope::All)?.run()?);
+        results.extend(Rechecker::new(&round, project, channel, Scope::All)?.run()?);
     }
     if results.is_empty() {
         let place = channel.map_or("any channel".to_owned(), |name| format!("the channel {name}"));
@@ -65,18 +67,30 @@ pub fn recheck(
     Ok(results)
 }
 
-/// Records the packages that each new release works with. This must come before any recheck,
-/// because projects share the package lists that a recheck refreshes.
-pub fn record_new_releases(session: Session) {
-    for project in session.config.projects.values() {
-        // The project's own recheck meets the same error, and reports it.
-        let _ = Rechecker::new(session, project, None, Scope::None).and_then(|first| first.run());
-    }
+/// One pass over several projects, in which each distribution's lists are refreshed only once.
+pub struct Round<'a> {
+    session: Session<'a>,
+    refreshed_lists: RefCell<BTreeSet<PathBuf>>,
 }
 
-/// Tests those of a project's current releases that a change of the distribution may have broken.
-pub fn recheck_affected(session: Session, project: &Project) -> Result<Vec<Rechecked>> {
-    Rechecker::new(session, project, None, Scope::Affected)?.run()
+impl<'a> Round<'a> {
+    /// Records the packages that each new release works with. This must come first, because
+    /// projects share the package lists that a recheck refreshes.
+    pub fn start(session: Session<'a>) -> Self {
+        let round = Self { session, refreshed_lists: RefCell::default() };
+        for project in session.config.projects.values() {
+            // The project's own recheck meets the same error, and reports it.
+            let _ =
+                Rechecker::new(&round, project, None, Scope::None).and_then(|first| first.run());
+        }
+        round
+    }
+
+    /// Tests those of a project's current releases that a change of the distribution may have
+    /// broken.
+    pub fn recheck_affected(&self, project: &Project) -> Result<Vec<Rechecked>> {
+        Rechecker::new(self, project, None, Scope::Affected)?.run()
+    }
 }
 
 /// A release that is current in some channels, as one target's clients get it.
@@ -101,6 +115,7 @@ impl Subject {
 /// Tests the releases of one project.
 struct Rechecker<'a> {
     session: Session<'a>,
+    refreshed_lists: &'a RefCell<BTreeSet<PathBuf>>,
     journal: Journal,
     project: &'a Project,
     channel: Option<&'a Channel>,
@@ -109,13 +124,13 @@ struct Rechecker<'a> {
 
 impl<'a> Rechecker<'a> {
     fn new(
-        session: Session<'a>,
+        Round { session, refreshed_lists }: &'a Round,
         project: &'a Project,
         channel: Option<&'a Channel>,
         scope: Scope,
     ) -> Result<Self> {
         let journal = Journal::open(&session.config.state)?;
-        Ok(Self { session, journal, project, channel, scope })
+        Ok(Self { session: *session, refreshed_lists, journal, project, channel, scope })
     }
 
     fn run(&self) -> Result<Vec<Rechecked>> {
@@ -229,8 +244,11 @@ impl<'a> Rechecker<'a> {
         if scope == Scope::None {
             return Ok(());
         }
-        if let Distribution::Archive(updates) = &distribution {
+        if let Distribution::Archive(updates) = &distribution
+            && !self.refreshed_lists.borrow().contains(&updates.lists_directory())
+        {
             updates.refresh_lists()?;
+            self.refreshed_lists.borrow_mut().insert(updates.lists_directory());
         }
 
         let fingerprint = distribution.fingerprint()?;
