@@ -1,6 +1,7 @@
 //! The result of reading a project's build files, and the helpers that all the readers share.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 
 use anyhow::Result;
@@ -84,7 +85,17 @@ pub const DOCUMENTATION_OPTION: &str = "(?i)(^|[_-])(docs?|documentation|doxygen
 
 /// Compiles a pattern that is part of this program. Panics if the pattern is invalid.
 pub fn regex(text: &str) -> Regex {
-    Regex::new(text).expect("a valid regex")
+    /// Some patterns contain names from the project, so their number needs a limit.
+    const MAX_CACHED: usize = 500;
+    // Compiling takes far longer than matching, and most patterns are used for many files.
+    thread_local!(static CACHE: RefCell<HashMap<String, Regex>> = RefCell::default());
+    CACHE.with_borrow_mut(|cache| {
+        if cache.len() == MAX_CACHED {
+            cache.clear();
+        }
+        let compile = || Regex::new(text).expect("a valid regex");
+        cache.entry(text.to_owned()).or_insert_with(compile).clone()
+    })
 }
 
 /// Returns the first group of the first match, trimmed.
