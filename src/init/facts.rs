@@ -30,7 +30,7 @@ pub struct BuildFacts {
     pub optional_compilers: BTreeSet<Compiler>,
     /// The libraries that a default build may link, named as for `-l`.
     pub links: BTreeSet<String>,
-    /// Whether the project is certain to set up CPack.
+    /// Whether the project may set up CPack.
     pub uses_cpack: bool,
 }
 

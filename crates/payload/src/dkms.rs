@@ -22,6 +22,11 @@ pub fn is_config(path: &Path) -> bool {
     name_of(path) == "dkms.conf" && directory_of(directory_of(path)) == Path::new(SOURCES)
 }
 
+/// Whether a module's name, its version or a kernel's release can stand unquoted in a script.
+pub fn is_shell_safe(word: &str) -> bool {
+    word.chars().all(|c| c.is_ascii_alphanumeric() || "._+~-".contains(c))
+}
+
 impl Module {
     /// Identifies a module by the path and the text of its `dkms.conf`.
     pub fn new(config: &Path, text: &str) -> Result<Self> {
@@ -38,8 +43,7 @@ impl Module {
             .map(|(dash, _)| (&directory[..dash], &directory[dash + 1..]))
             .filter(|(_, version)| version.starts_with(|c: char| c.is_ascii_digit()));
         let is_plain = |word: &str| {
-            word.starts_with(|c: char| c.is_ascii_alphanumeric())
-                && word.chars().all(|c| c.is_ascii_alphanumeric() || "._+~-".contains(c))
+            word.starts_with(|c: char| c.is_ascii_alphanumeric()) && is_shell_safe(word)
         };
         match by_name.chain(by_dash).next() {
             Some((name, version)) if is_plain(name) && is_plain(version) => {

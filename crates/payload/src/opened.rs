@@ -39,6 +39,9 @@ pub fn development_links(tree: &Tree, libraries: &[Library]) -> Result<Vec<(Refe
         (link != library.path && tree.resolve(&link)? == library.path).then_some(link)
     };
     let links: Vec<_> = libraries.iter().filter_map(link_of).collect();
+    if links.is_empty() {
+        return Ok(Vec::new());
+    }
     let mut found = Vec::new();
     for (path, _) in tree.elf_files().filter(|(_, elf)| elf.kind != elf::Kind::Object) {
         let Ok(staged) = tree.staged(path) else { continue };

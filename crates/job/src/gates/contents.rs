@@ -311,6 +311,9 @@ impl<'a> Checker<'a> {
     fn check_opened_libraries(&mut self) -> Result<()> {
         let release = self.inspection.new;
         let links = self.development_links();
+        if links.is_empty() {
+            return Ok(());
+        }
         for object in &release.objects {
             let names = opened::library_names(&release.on_disk(&object.path))?;
             let text = names.iter().join("\n");

@@ -320,8 +320,7 @@ struct Build {
 fn kernel_with_build_link(path: &Path) -> Option<String> {
     let path = unaliased(path);
     let release = path.to_str()?.strip_prefix("usr/lib/modules/")?.strip_suffix("/build")?;
-    let is_plain = release.chars().all(|c| c.is_ascii_alphanumeric() || "._+~-".contains(c));
-    is_plain.then(|| release.to_owned())
+    dkms::is_shell_safe(release).then(|| release.to_owned())
 }
 
 fn no_headers_in(package: &PackageSpec) -> Diagnostic {
